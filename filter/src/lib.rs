@@ -1,0 +1,1 @@
+//! Membership filters that share one hash of each key.
