@@ -1,0 +1,1 @@
+//! Benchmarks of seekless, alone and beside other engines.
