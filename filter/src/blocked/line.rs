@@ -1,0 +1,75 @@
+//! One cache line of a blocked filter, and the bits that a key probes in it.
+
+pub(crate) const LINE_BITS: usize = 512;
+pub(crate) const LINE_BYTES: usize = LINE_BITS / 8;
+pub(crate) const MAX_PROBES: u32 = 16;
+
+/// The first eight powers of an odd constant (2^32 over the golden ratio). Multiplying, unlike
+/// adding a stride, keeps two keys that share two probes from sharing the others.
+pub(super) const MULTIPLIERS: [u32; 8] = {
+    let mut powers = [0x9E37_79B9_u32; 8];
+    let mut index = 1;
+    while index < powers.len() {
+        powers[index] = powers[index - 1].wrapping_mul(powers[0]);
+        index += 1;
+    }
+    powers
+};
+
+/// The bit positions, below 512, that `pattern` probes. Each half of it yields eight.
+#[inline]
+pub(super) fn positions(pattern: u64, probes: u32) -> impl Iterator<Item = usize> {
+    (0..probes as usize).map(move |probe| {
+        let half = if probe < 8 {
+            pattern as u32
+        } else {
+            (pattern >> 32) as u32
+        };
+        (half.wrapping_mul(MULTIPLIERS[probe % 8]) >> 23) as usize
+    })
+}
+
+/// 512 bits, aligned so that they never straddle two cache lines.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(C, align(64))]
+pub(super) struct Line(pub(super) [u64; 8]);
+
+impl Line {
+    #[inline]
+    pub(super) fn insert(&mut self, pattern: u64, probes: u32) {
+        for position in positions(pattern, probes) {
+            self.0[position / 64] |= 1 << (position % 64);
+        }
+    }
+
+    #[inline]
+    pub(super) fn contains(&self, pattern: u64, probes: u32) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(answer) = super::avx2::contains(self, pattern, probes) {
+            return answer;
+        }
+        self.contains_portable(pattern, probes)
+    }
+
+    /// Tests every probe without an early exit: whether one bit is set is a coin toss, and a
+    /// mispredicted branch costs more than the remaining probes.
+    #[cfg_attr(target_arch = "x86_64", cold)]
+    #[cfg_attr(not(target_arch = "x86_64"), inline)]
+    pub(super) fn contains_portable(&self, pattern: u64, probes: u32) -> bool {
+        let shifted =
+            positions(pattern, probes).map(|position| self.0[position / 64] >> (position % 64));
+        shifted.fold(1, |all, word| all & word) == 1
+    }
+
+    pub(super) fn count_ones(&self) -> u32 {
+        self.0.iter().map(|word| word.count_ones()).sum()
+    }
+
+    #[inline]
+    pub(super) fn from_bytes(bytes: &[u8; LINE_BYTES]) -> Self {
+        let (words, _) = bytes.as_chunks();
+        Self(std::array::from_fn(|index| {
+            u64::from_le_bytes(words[index])
+        }))
+    }
+}

@@ -1,0 +1,242 @@
+//! The blocked Bloom filter.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod line;
+
+use std::fmt;
+
+use crate::envelope::{Kind, Reader, Writer};
+use crate::error::{check_range, check_saved};
+use crate::hash::spread;
+use crate::{Error, KeyHash, memory, sizing};
+pub(crate) use line::{LINE_BITS, MAX_PROBES};
+use line::{LINE_BYTES, Line};
+
+/// How many keys ahead a bulk operation prefetches.
+const PREFETCH_DISTANCE: usize = 16;
+
+/// A Bloom filter that keeps all the bits of a key in one 64-byte cache line.
+///
+/// An insert or a query costs one cache miss at most, whatever the size. The price is a little
+/// memory, because some lines draw more keys than others: a rate of 1% takes 9.9 bits per key where
+/// a classic Bloom filter takes 9.6. Keys cannot be removed. Inserting more keys than planned never
+/// fails, but raises the rate.
+///
+/// ```
+/// use seekless_filter::BlockedBloom;
+///
+/// let mut filter = BlockedBloom::with_bits_per_key(1_000, 10.0)?;
+/// filter.insert("ada");
+/// assert!(filter.contains("ada"));
+/// assert!(!filter.contains("grace"));
+///
+/// let loaded = BlockedBloom::from_bytes(&filter.to_bytes())?;
+/// assert!(loaded.contains("ada"));
+/// # Ok::<(), seekless_filter::Error>(())
+/// ```
+#[derive(Clone, PartialEq, Eq)]
+pub struct BlockedBloom {
+    /// Never empty.
+    lines: Vec<Line>,
+    probes: u32,
+    keys: u64,
+}
+
+/// What a query of a [`BlockedBloom`] looks at. See [`BlockedBloom::inspect`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct LineProbe {
+    /// The index of the key's line.
+    pub line: usize,
+    /// The line's 512 bits. Position `p` is bit `p % 64` of word `p / 64`.
+    pub bits: [u64; 8],
+    /// The probed positions, in probe order. A position may repeat.
+    pub positions: Vec<u16>,
+}
+
+impl LineProbe {
+    /// Whether the line's bit at `position` is set. False past the end of the line.
+    pub fn is_set(&self, position: u16) -> bool {
+        let word = self.bits.get(usize::from(position / 64));
+        word.is_some_and(|word| word >> (position % 64) & 1 == 1)
+    }
+}
+
+impl BlockedBloom {
+    /// An empty filter with `bits` for each of `keys`, rounded up to whole lines and at least one.
+    ///
+    /// # Errors
+    /// [`Error::OutOfRange`] unless `bits` is above 0 and at most 64; [`Error::TooLarge`].
+    pub fn with_bits_per_key(keys: usize, bits: f64) -> Result<Self, Error> {
+        sizing::check_bits_per_key(bits)?;
+        Ok(Self {
+            lines: memory::zeroed(keys as f64 * bits / LINE_BITS as f64)?,
+            probes: sizing::blocked_probes(bits),
+            keys: 0,
+        })
+    }
+
+    /// The smallest filter whose false-positive rate is at most `rate` once it holds `keys`.
+    ///
+    /// # Errors
+    /// [`Error::OutOfRange`] unless `rate` is at least 1e-7 and below 1; [`Error::TooLarge`].
+    pub fn with_rate(keys: usize, rate: f64) -> Result<Self, Error> {
+        check_range(
+            (1e-7..1.0).contains(&rate),
+            "the rate",
+            rate,
+            "at least 1e-7 and below 1",
+        )?;
+        Self::with_bits_per_key(keys, sizing::blocked_bits_for_rate(rate))
+    }
+
+    /// Adds `key`.
+    #[inline]
+    pub fn insert(&mut self, key: impl AsRef<[u8]>) {
+        self.insert_hash(KeyHash::of(key.as_ref()));
+    }
+
+    /// Adds the key that has this hash.
+    #[inline]
+    pub fn insert_hash(&mut self, hash: KeyHash) {
+        let index = self.line_index(hash);
+        self.lines[index].insert(hash.pattern, self.probes);
+        self.keys = self.keys.saturating_add(1);
+    }
+
+    /// Adds many keys, overlapping their cache misses. This is the fastest way to build a filter.
+    pub fn insert_hashes(&mut self, hashes: &[KeyHash]) {
+        for (index, &hash) in hashes.iter().enumerate() {
+            if let Some(&upcoming) = hashes.get(index + PREFETCH_DISTANCE) {
+                self.prefetch(upcoming);
+            }
+            self.insert_hash(hash);
+        }
+    }
+
+    /// False if `key` was never added. True if it was, or by chance.
+    #[inline]
+    pub fn contains(&self, key: impl AsRef<[u8]>) -> bool {
+        self.contains_hash(KeyHash::of(key.as_ref()))
+    }
+
+    /// [`contains`](Self::contains), for a key that is already hashed.
+    #[inline]
+    pub fn contains_hash(&self, hash: KeyHash) -> bool {
+        self.lines[self.line_index(hash)].contains(hash.pattern, self.probes)
+    }
+
+    /// Starts loading the key's line. To ask several filters, prefetch in all and then query them.
+    #[inline]
+    pub fn prefetch(&self, hash: KeyHash) {
+        memory::prefetch(&self.lines[self.line_index(hash)]);
+    }
+
+    /// The line and the positions that a query for `hash` tests.
+    pub fn inspect(&self, hash: KeyHash) -> LineProbe {
+        let line = self.line_index(hash);
+        let positions = line::positions(hash.pattern, self.probes);
+        LineProbe {
+            line,
+            bits: self.lines[line].0,
+            positions: positions.map(|position| position as u16).collect(),
+        }
+    }
+
+    #[inline]
+    fn line_index(&self, hash: KeyHash) -> usize {
+        spread(hash.place, self.lines.len())
+    }
+
+    /// The number of inserts. A key that was added twice counts twice.
+    #[inline]
+    pub fn keys(&self) -> u64 {
+        self.keys
+    }
+
+    /// How many bits each key sets, from 1 to 16.
+    #[inline]
+    pub fn probes(&self) -> u32 {
+        self.probes
+    }
+
+    /// The memory that the lines take.
+    #[inline]
+    pub fn size_bytes(&self) -> usize {
+        self.lines.len() * LINE_BYTES
+    }
+
+    /// The bits of memory for each key added so far; all of them if there is none.
+    pub fn bits_per_key(&self) -> f64 {
+        sizing::bits_per_key(self.size_bytes(), self.keys)
+    }
+
+    /// The share of bits that are set: a little under half at the planned load. Reads every line.
+    pub fn fill_ratio(&self) -> f64 {
+        self.mean_fill_to_the(1)
+    }
+
+    /// The false-positive rate expected of a filter of this shape that holds [`keys`](Self::keys)
+    /// distinct keys. Takes constant time.
+    pub fn predicted_rate(&self) -> f64 {
+        sizing::blocked_rate_of_shape(self.keys, self.lines.len(), self.probes)
+    }
+
+    /// The false-positive rate of the bits as they really fell. Reads every line.
+    ///
+    /// A filter of a few lines is luckier or unluckier than [predicted](Self::predicted_rate) by
+    /// tens of percent, so judge an observed rate against this one.
+    pub fn actual_rate(&self) -> f64 {
+        self.mean_fill_to_the(self.probes as i32)
+    }
+
+    fn mean_fill_to_the(&self, power: i32) -> f64 {
+        let fills = self
+            .lines
+            .iter()
+            .map(|line| f64::from(line.count_ones()) / LINE_BITS as f64);
+        fills.map(|fill| fill.powi(power)).sum::<f64>() / self.lines.len() as f64
+    }
+
+    /// Saves the filter, in [`size_bytes`](Self::size_bytes) plus 19 bytes.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut writer = Writer::new(Kind::Blocked, self.size_bytes());
+        writer.byte(self.probes as u8).word(self.keys);
+        for line in &self.lines {
+            writer.bytes(line.0.map(u64::to_le_bytes).as_flattened());
+        }
+        writer.finish()
+    }
+
+    /// Loads a saved filter, with one pass for the checksum and one copy.
+    ///
+    /// # Errors
+    /// [`Error::Corrupt`], [`Error::WrongKind`] or [`Error::UnsupportedVersion`].
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        let mut reader = Reader::open(bytes, Kind::Blocked)?;
+        let probes = u32::from(reader.byte()?);
+        let keys = reader.word()?;
+        let lines = reader.items()?;
+        check_saved(
+            (1..=MAX_PROBES).contains(&probes),
+            "its probe count is out of range",
+        )?;
+        check_saved(!lines.is_empty(), "it has no lines")?;
+        Ok(Self {
+            lines: lines.iter().map(Line::from_bytes).collect(),
+            probes,
+            keys,
+        })
+    }
+}
+
+impl fmt::Debug for BlockedBloom {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("BlockedBloom")
+            .field("keys", &self.keys)
+            .field("lines", &self.lines.len())
+            .field("probes", &self.probes)
+            .finish()
+    }
+}

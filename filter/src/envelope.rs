@@ -1,0 +1,103 @@
+//! The frame around everything saved: magic, version, kind, body, checksum.
+
+use crate::Error;
+use crate::error::check_saved;
+
+const MAGIC: [u8; 4] = *b"SKLF";
+const VERSION: u8 = 1;
+/// Room for the frame and the fixed fields of any kind.
+const OVERHEAD_BYTES: usize = 64;
+
+/// What a frame holds. The numbers are part of the format.
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    Blocked = 1,
+    HyperLogLog = 2,
+}
+
+fn kind_name(code: u8) -> &'static str {
+    match code {
+        1 => "blocked Bloom filter",
+        2 => "HyperLogLog",
+        _ => "filter of an unknown kind",
+    }
+}
+
+/// Builds a frame. Numbers are little-endian.
+pub(crate) struct Writer(Vec<u8>);
+
+impl Writer {
+    /// Starts a frame with room for an array of `array_bytes`.
+    pub(crate) fn new(kind: Kind, array_bytes: usize) -> Self {
+        let mut bytes = Vec::with_capacity(OVERHEAD_BYTES + array_bytes);
+        bytes.extend_from_slice(&MAGIC);
+        bytes.extend_from_slice(&[VERSION, kind as u8]);
+        Self(bytes)
+    }
+
+    pub(crate) fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
+        self.0.extend_from_slice(bytes);
+        self
+    }
+
+    pub(crate) fn byte(&mut self, byte: u8) -> &mut Self {
+        self.bytes(&[byte])
+    }
+
+    pub(crate) fn word(&mut self, word: u64) -> &mut Self {
+        self.bytes(&word.to_le_bytes())
+    }
+
+    pub(crate) fn finish(mut self) -> Vec<u8> {
+        let checksum = crc32fast::hash(&self.0);
+        self.bytes(&checksum.to_le_bytes());
+        self.0
+    }
+}
+
+/// Reads the body of a frame whose checksum held.
+pub(crate) struct Reader<'a>(&'a [u8]);
+
+const CUT_SHORT: Error = Error::Corrupt("it is cut short");
+
+impl<'a> Reader<'a> {
+    pub(crate) fn open(bytes: &'a [u8], kind: Kind) -> Result<Self, Error> {
+        let (covered, checksum) = bytes.split_last_chunk().ok_or(CUT_SHORT)?;
+        let mut reader = Self(covered);
+        check_saved(
+            reader.array()? == MAGIC,
+            "it does not start with the magic number",
+        )?;
+        let intact = crc32fast::hash(covered) == u32::from_le_bytes(*checksum);
+        check_saved(intact, "its checksum does not match")?;
+        match reader.array()? {
+            [VERSION, found] if found == kind as u8 => Ok(reader),
+            [VERSION, found] => Err(Error::WrongKind {
+                expected: kind_name(kind as u8),
+                found: kind_name(found),
+            }),
+            [version, _] => Err(Error::UnsupportedVersion(version)),
+        }
+    }
+
+    fn array<const N: usize>(&mut self) -> Result<[u8; N], Error> {
+        let (array, rest) = self.0.split_first_chunk().ok_or(CUT_SHORT)?;
+        self.0 = rest;
+        Ok(*array)
+    }
+
+    pub(crate) fn byte(&mut self) -> Result<u8, Error> {
+        self.array().map(u8::from_le_bytes)
+    }
+
+    pub(crate) fn word(&mut self) -> Result<u64, Error> {
+        self.array().map(u64::from_le_bytes)
+    }
+
+    /// The rest of the body, as items of `N` bytes. An array's length is never stored, so no
+    /// length can make a loader allocate more than it was given.
+    pub(crate) fn items<const N: usize>(self) -> Result<&'a [[u8; N]], Error> {
+        let (items, partial) = self.0.as_chunks();
+        partial.is_empty().then_some(items).ok_or(CUT_SHORT)
+    }
+}

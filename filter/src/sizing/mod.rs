@@ -1,0 +1,45 @@
+//! How memory buys accuracy: rates from bits, bits from rates, and sharing bits among filters.
+//!
+//! Every function here takes microseconds at most, and none fails: a value outside its range is
+//! taken as the nearest end of the range.
+//!
+//! ```
+//! use seekless_filter::sizing;
+//!
+//! assert!(sizing::blocked_rate(10.0) < 0.01);
+//! assert!(sizing::blocked_bits_for_rate(0.001) < 16.0);
+//! ```
+
+mod blocked;
+mod share;
+
+pub(crate) use blocked::blocked_rate_of_shape;
+pub use blocked::{blocked_bits_for_rate, blocked_probes, blocked_rate};
+pub use share::share_bits;
+
+use crate::Error;
+use crate::error::check_range;
+
+/// The most bits per key that a Bloom filter can be asked for.
+pub const MAX_BITS_PER_KEY: f64 = 64.0;
+
+/// The largest filter that can be made: 64 GiB.
+pub const MAX_BYTES: u64 = 1 << 36;
+
+pub(crate) fn check_bits_per_key(bits: f64) -> Result<(), Error> {
+    let valid = bits > 0.0 && bits <= MAX_BITS_PER_KEY;
+    check_range(valid, "bits per key", bits, "above 0 and at most 64")
+}
+
+/// Brings `bits` into range. NaN becomes 0.
+fn clamp_bits(bits: f64) -> f64 {
+    if bits > 0.0 {
+        bits.min(MAX_BITS_PER_KEY)
+    } else {
+        0.0
+    }
+}
+
+pub(crate) fn bits_per_key(size_bytes: usize, keys: u64) -> f64 {
+    size_bytes as f64 * 8.0 / keys.max(1) as f64
+}
