@@ -13,12 +13,28 @@ const OVERHEAD_BYTES: usize = 64;
 pub(crate) enum Kind {
     Blocked = 1,
     HyperLogLog = 2,
+    Classic = 3,
+    Counting = 4,
+    Scalable = 5,
+    Cuckoo = 6,
+    Quotient = 7,
 }
 
-fn kind_name(code: u8) -> &'static str {
+impl Kind {
+    pub(crate) const fn name(self) -> &'static str {
+        kind_name(self as u8)
+    }
+}
+
+const fn kind_name(code: u8) -> &'static str {
     match code {
         1 => "blocked Bloom filter",
         2 => "HyperLogLog",
+        3 => "classic Bloom filter",
+        4 => "counting Bloom filter",
+        5 => "scalable Bloom filter",
+        6 => "cuckoo filter",
+        7 => "quotient filter",
         _ => "filter of an unknown kind",
     }
 }
@@ -48,6 +64,11 @@ impl Writer {
         self.bytes(&word.to_le_bytes())
     }
 
+    /// Adds another frame, after its length.
+    pub(crate) fn nested(&mut self, frame: &[u8]) -> &mut Self {
+        self.word(frame.len() as u64).bytes(frame)
+    }
+
     pub(crate) fn finish(mut self) -> Vec<u8> {
         let checksum = crc32fast::hash(&self.0);
         self.bytes(&checksum.to_le_bytes());
@@ -73,7 +94,7 @@ impl<'a> Reader<'a> {
         match reader.array()? {
             [VERSION, found] if found == kind as u8 => Ok(reader),
             [VERSION, found] => Err(Error::WrongKind {
-                expected: kind_name(kind as u8),
+                expected: kind.name(),
                 found: kind_name(found),
             }),
             [version, _] => Err(Error::UnsupportedVersion(version)),
@@ -92,6 +113,28 @@ impl<'a> Reader<'a> {
 
     pub(crate) fn word(&mut self) -> Result<u64, Error> {
         self.array().map(u64::from_le_bytes)
+    }
+
+    pub(crate) fn probes(&mut self, most: u32) -> Result<u32, Error> {
+        let probes = self.byte()?.into();
+        check_saved(
+            (1..=most).contains(&probes),
+            "its probe count is out of range",
+        )?;
+        Ok(probes)
+    }
+
+    /// The next nested frame, or `None` at the end of the body.
+    pub(crate) fn nested(&mut self) -> Result<Option<&'a [u8]>, Error> {
+        if self.0.is_empty() {
+            return Ok(None);
+        }
+        let length = usize::try_from(self.word()?).map_err(|_| CUT_SHORT)?;
+        self.0.split_off(..length).map(Some).ok_or(CUT_SHORT)
+    }
+
+    pub(crate) fn rest(self) -> &'a [u8] {
+        self.0
     }
 
     /// The rest of the body, as items of `N` bytes. An array's length is never stored, so no

@@ -56,3 +56,9 @@ impl KeyHash {
 pub(crate) fn spread(hash: u64, count: usize) -> usize {
     ((u128::from(hash) * count as u128) >> 64) as usize
 }
+
+/// Makes the top bits depend on all of `value`, and not in a straight line.
+#[inline]
+pub(crate) fn scramble(value: u64) -> u64 {
+    (value ^ value >> 32).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+}

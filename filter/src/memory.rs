@@ -1,4 +1,5 @@
-//! Allocation that fails with an error, and the cache prefetch hint.
+//! Allocating the arrays, and hints that make random reads of them faster.
+#![allow(unsafe_code)]
 
 use crate::Error;
 use crate::sizing::MAX_BYTES;
@@ -6,14 +7,44 @@ use crate::sizing::MAX_BYTES;
 /// Allocates `count` zeroed items, rounded up and at least one. The count is a float because it
 /// comes from a sizing formula, which may give more than any integer holds.
 pub(crate) fn zeroed<T: Clone + Default>(count: f64) -> Result<Vec<T>, Error> {
-    let count = count.ceil().max(1.0);
-    let bytes = (count * size_of::<T>() as f64) as u64;
-    let mut items = Vec::new();
-    if bytes > MAX_BYTES || items.try_reserve_exact(count as usize).is_err() {
+    collect(std::iter::repeat_n(
+        T::default(),
+        count.ceil().max(1.0) as usize,
+    ))
+}
+
+/// Gathers `items` into an array of exactly their size.
+pub(crate) fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>, Error> {
+    let bytes = (items.len() as u64).saturating_mul(size_of::<T>() as u64);
+    let mut array = Vec::new();
+    if bytes > MAX_BYTES || array.try_reserve_exact(items.len()).is_err() {
         return Err(Error::TooLarge { bytes });
     }
-    items.resize(count as usize, T::default());
-    Ok(items)
+    #[cfg(target_os = "linux")]
+    ask_for_huge_pages(array.spare_capacity_mut());
+    array.extend(items);
+    Ok(array)
+}
+
+/// With small pages, nearly every query of a large filter also misses the address cache. Only huge
+/// pages that lie wholly inside the array are asked for, so no memory is added.
+#[cfg(target_os = "linux")]
+fn ask_for_huge_pages<T>(array: &mut [T]) {
+    const HUGE_PAGE_BYTES: usize = 2 << 20;
+    let start = array.as_mut_ptr().cast::<u8>();
+    let skipped = start.align_offset(HUGE_PAGE_BYTES);
+    let pages = size_of_val(array).saturating_sub(skipped) / HUGE_PAGE_BYTES;
+    if pages > 0 {
+        // SAFETY: the range lies inside `array`, and this advice changes none of its contents. A
+        // kernel without huge pages refuses it, which costs only speed.
+        unsafe {
+            libc::madvise(
+                start.add(skipped).cast(),
+                pages * HUGE_PAGE_BYTES,
+                libc::MADV_HUGEPAGE,
+            )
+        };
+    }
 }
 
 /// Starts loading the cache line at `reference`, without waiting for it.
@@ -21,7 +52,6 @@ pub(crate) fn zeroed<T: Clone + Default>(count: f64) -> Result<Vec<T>, Error> {
 /// Prefetch several places and then read them, and their cache misses overlap. It is one
 /// instruction on x86-64 and AArch64, and does nothing elsewhere.
 #[inline(always)]
-#[allow(unsafe_code)]
 pub fn prefetch<T>(reference: &T) {
     let address = std::ptr::from_ref(reference).cast::<i8>();
     #[cfg(target_arch = "x86_64")]

@@ -2,50 +2,64 @@
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::*;
+use std::num::NonZeroU32;
 
 use super::line::{Line, MULTIPLIERS};
 
-/// The same answer as [`Line::contains_portable`], or `None` on a processor without AVX2.
-#[inline]
-pub(super) fn contains(line: &Line, pattern: u64, probes: u32) -> Option<bool> {
-    // SAFETY: the call is made only after AVX2 was detected.
-    is_x86_feature_detected!("avx2").then(|| unsafe { contains_all(line, pattern, probes) })
+/// A probe count, and proof that the processor has AVX2.
+///
+/// In a large filter, speed is set by how many queries the processor can start while the first
+/// waits for memory, and so by their length in instructions. Hence this is worked out once.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Avx2Probes {
+    /// One low bit for each probe.
+    wanted: NonZeroU32,
 }
 
-#[inline]
-#[target_feature(enable = "avx2")]
-fn contains_all(line: &Line, pattern: u64, probes: u32) -> bool {
-    let first = contains_eight(line, pattern as u32, probes);
-    if probes <= 8 {
-        return first;
+impl Avx2Probes {
+    /// `None` on a processor without AVX2.
+    pub(super) fn detect(probes: u32) -> Option<Self> {
+        let wanted = NonZeroU32::new((1 << probes) - 1)?;
+        is_x86_feature_detected!("avx2").then_some(Self { wanted })
     }
-    first & contains_eight(line, (pattern >> 32) as u32, probes - 8)
+
+    /// The same answer as [`Line::contains`].
+    #[inline]
+    pub(super) fn all_set(self, line: &Line, pattern: u64) -> bool {
+        // SAFETY: only `detect` makes a `Self`, and only where there is AVX2.
+        let probe = |half: u64| unsafe { probe_eight(line, half as u32) };
+        let wanted = self.wanted.get();
+        if wanted <= 0xFF {
+            !probe(pattern) & wanted == 0
+        } else {
+            !(probe(pattern) | probe(pattern >> 32) << 8) & wanted == 0
+        }
+    }
 }
 
-/// Tests the first `probes` of the eight probes that `half` yields.
+/// The line's bits at the eight positions that `half` yields, the first one lowest.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn contains_eight(line: &Line, half: u32, probes: u32) -> bool {
+fn probe_eight(line: &Line, half: u32) -> u32 {
     // SAFETY: each source is plain integers of the target's size, and any bits are a valid vector.
     let ([low, high], multipliers) = unsafe {
         (
-            std::mem::transmute::<[u64; 8], [__m256i; 2]>(line.0),
+            std::mem::transmute::<[u64; 8], [__m256; 2]>(line.0),
             std::mem::transmute::<[u32; 8], __m256i>(MULTIPLIERS),
         )
     };
     // From the top, a product's bits choose: the line's half (1), a 32-bit word (3), a bit (5).
     let products = _mm256_mullo_epi32(_mm256_set1_epi32(half as i32), multipliers);
     let word_indexes = _mm256_srli_epi32::<28>(products);
-    let words = _mm256_blendv_epi8(
-        _mm256_permutevar8x32_epi32(low, word_indexes),
-        _mm256_permutevar8x32_epi32(high, word_indexes),
-        _mm256_srai_epi32::<31>(products),
+    let words = _mm256_blendv_ps(
+        _mm256_permutevar8x32_ps(low, word_indexes),
+        _mm256_permutevar8x32_ps(high, word_indexes),
+        _mm256_castsi256_ps(products),
     );
-    let bit_indexes = _mm256_srli_epi32::<27>(_mm256_slli_epi32::<4>(products));
-    let lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
-    let in_use =
-        _mm256_srli_epi32::<31>(_mm256_cmpgt_epi32(_mm256_set1_epi32(probes as i32), lanes));
-    _mm256_testc_si256(words, _mm256_sllv_epi32(in_use, bit_indexes)) == 1
+    let shifts_to_top =
+        _mm256_andnot_si256(_mm256_srli_epi32::<23>(products), _mm256_set1_epi32(31));
+    let bits_on_top = _mm256_sllv_epi32(_mm256_castps_si256(words), shifts_to_top);
+    _mm256_movemask_ps(_mm256_castsi256_ps(bits_on_top)) as u32
 }
 
 #[cfg(test)]
@@ -57,13 +71,16 @@ mod tests {
     fn answers_equal_the_portable_ones() {
         let mut random = fastrand::Rng::with_seed(1);
         for probes in 1..=MAX_PROBES {
+            let Some(avx2) = Avx2Probes::detect(probes) else {
+                return assert!(!is_x86_feature_detected!("avx2"));
+            };
             let mut answers_seen = [0; 2];
             for _ in 0..10_000 {
                 // Seven bits in eight are set, so that both answers are common at 16 probes.
                 let line = Line([(); 8].map(|()| random.u64(..) | random.u64(..) | random.u64(..)));
                 let pattern = random.u64(..);
-                let portable = line.contains_portable(pattern, probes);
-                assert_eq!(line.contains(pattern, probes), portable);
+                let portable = line.contains(pattern, probes);
+                assert_eq!(avx2.all_set(&line, pattern), portable);
                 answers_seen[usize::from(portable)] += 1;
             }
             assert!(answers_seen.iter().all(|&count| count > 500));

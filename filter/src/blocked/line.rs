@@ -19,14 +19,15 @@ pub(super) const MULTIPLIERS: [u32; 8] = {
 /// The bit positions, below 512, that `pattern` probes. Each half of it yields eight.
 #[inline]
 pub(super) fn positions(pattern: u64, probes: u32) -> impl Iterator<Item = usize> {
-    (0..probes as usize).map(move |probe| {
-        let half = if probe < 8 {
-            pattern as u32
-        } else {
-            (pattern >> 32) as u32
-        };
-        (half.wrapping_mul(MULTIPLIERS[probe % 8]) >> 23) as usize
-    })
+    let eight = |half: u32, probes: u32| {
+        let products = MULTIPLIERS
+            .iter()
+            .map(move |multiplier| half.wrapping_mul(*multiplier));
+        products
+            .take(probes as usize)
+            .map(|product| (product >> 23) as usize)
+    };
+    eight(pattern as u32, probes).chain(eight((pattern >> 32) as u32, probes.saturating_sub(8)))
 }
 
 /// 512 bits, aligned so that they never straddle two cache lines.
@@ -37,25 +38,15 @@ pub(super) struct Line(pub(super) [u64; 8]);
 impl Line {
     #[inline]
     pub(super) fn insert(&mut self, pattern: u64, probes: u32) {
-        for position in positions(pattern, probes) {
-            self.0[position / 64] |= 1 << (position % 64);
-        }
-    }
-
-    #[inline]
-    pub(super) fn contains(&self, pattern: u64, probes: u32) -> bool {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(answer) = super::avx2::contains(self, pattern, probes) {
-            return answer;
-        }
-        self.contains_portable(pattern, probes)
+        positions(pattern, probes)
+            .for_each(|position| self.0[position / 64] |= 1 << (position % 64));
     }
 
     /// Tests every probe without an early exit: whether one bit is set is a coin toss, and a
     /// mispredicted branch costs more than the remaining probes.
     #[cfg_attr(target_arch = "x86_64", cold)]
     #[cfg_attr(not(target_arch = "x86_64"), inline)]
-    pub(super) fn contains_portable(&self, pattern: u64, probes: u32) -> bool {
+    pub(super) fn contains(&self, pattern: u64, probes: u32) -> bool {
         let shifted =
             positions(pattern, probes).map(|position| self.0[position / 64] >> (position % 64));
         shifted.fold(1, |all, word| all & word) == 1

@@ -9,18 +9,18 @@ use std::fmt;
 use crate::envelope::{Kind, Reader, Writer};
 use crate::error::{check_range, check_saved};
 use crate::hash::spread;
-use crate::{Error, KeyHash, memory, sizing};
+use crate::{Error, Filter, KeyHash, memory, sizing};
 pub(crate) use line::{LINE_BITS, MAX_PROBES};
 use line::{LINE_BYTES, Line};
 
 /// How many keys ahead a bulk operation prefetches.
-const PREFETCH_DISTANCE: usize = 16;
+const PREFETCH_DISTANCE: usize = 32;
 
 /// A Bloom filter that keeps all the bits of a key in one 64-byte cache line.
 ///
 /// An insert or a query costs one cache miss at most, whatever the size. The price is a little
 /// memory, because some lines draw more keys than others: a rate of 1% takes 9.9 bits per key where
-/// a classic Bloom filter takes 9.6. Keys cannot be removed. Inserting more keys than planned never
+/// a [`ClassicBloom`](crate::ClassicBloom) takes 9.6. Keys cannot be removed. Inserting more keys than planned never
 /// fails, but raises the rate.
 ///
 /// ```
@@ -40,6 +40,8 @@ pub struct BlockedBloom {
     /// Never empty.
     lines: Vec<Line>,
     probes: u32,
+    #[cfg(target_arch = "x86_64")]
+    avx2: Option<avx2::Avx2Probes>,
     keys: u64,
 }
 
@@ -63,17 +65,24 @@ impl LineProbe {
 }
 
 impl BlockedBloom {
+    fn new(lines: Vec<Line>, probes: u32, keys: u64) -> Self {
+        Self {
+            lines,
+            probes,
+            #[cfg(target_arch = "x86_64")]
+            avx2: avx2::Avx2Probes::detect(probes),
+            keys,
+        }
+    }
+
     /// An empty filter with `bits` for each of `keys`, rounded up to whole lines and at least one.
     ///
     /// # Errors
     /// [`Error::OutOfRange`] unless `bits` is above 0 and at most 64; [`Error::TooLarge`].
     pub fn with_bits_per_key(keys: usize, bits: f64) -> Result<Self, Error> {
         sizing::check_bits_per_key(bits)?;
-        Ok(Self {
-            lines: memory::zeroed(keys as f64 * bits / LINE_BITS as f64)?,
-            probes: sizing::blocked_probes(bits),
-            keys: 0,
-        })
+        let lines = memory::zeroed(keys as f64 * bits / LINE_BITS as f64)?;
+        Ok(Self::new(lines, sizing::blocked_probes(bits), 0))
     }
 
     /// The smallest filter whose false-positive rate is at most `rate` once it holds `keys`.
@@ -107,9 +116,7 @@ impl BlockedBloom {
     /// Adds many keys, overlapping their cache misses. This is the fastest way to build a filter.
     pub fn insert_hashes(&mut self, hashes: &[KeyHash]) {
         for (index, &hash) in hashes.iter().enumerate() {
-            if let Some(&upcoming) = hashes.get(index + PREFETCH_DISTANCE) {
-                self.prefetch(upcoming);
-            }
+            self.prefetch_ahead(hashes, index);
             self.insert_hash(hash);
         }
     }
@@ -123,7 +130,29 @@ impl BlockedBloom {
     /// [`contains`](Self::contains), for a key that is already hashed.
     #[inline]
     pub fn contains_hash(&self, hash: KeyHash) -> bool {
-        self.lines[self.line_index(hash)].contains(hash.pattern, self.probes)
+        let line = &self.lines[self.line_index(hash)];
+        #[cfg(target_arch = "x86_64")]
+        if let Some(avx2) = self.avx2 {
+            return avx2.all_set(line, hash.pattern);
+        }
+        line.contains(hash.pattern, self.probes)
+    }
+
+    /// Answers for many keys in order, overlapping their cache misses. On a filter too large for the
+    /// processor's caches, this is faster than asking one by one.
+    #[inline]
+    pub fn contains_hashes(&self, hashes: &[KeyHash]) -> impl Iterator<Item = bool> {
+        hashes.iter().enumerate().map(|(index, &hash)| {
+            self.prefetch_ahead(hashes, index);
+            self.contains_hash(hash)
+        })
+    }
+
+    #[inline]
+    fn prefetch_ahead(&self, hashes: &[KeyHash], index: usize) {
+        if let Some(&upcoming) = hashes.get(index + PREFETCH_DISTANCE) {
+            self.prefetch(upcoming);
+        }
     }
 
     /// Starts loading the key's line. To ask several filters, prefetch in all and then query them.
@@ -214,19 +243,51 @@ impl BlockedBloom {
     /// [`Error::Corrupt`], [`Error::WrongKind`] or [`Error::UnsupportedVersion`].
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         let mut reader = Reader::open(bytes, Kind::Blocked)?;
-        let probes = u32::from(reader.byte()?);
+        let probes = reader.probes(MAX_PROBES)?;
         let keys = reader.word()?;
         let lines = reader.items()?;
-        check_saved(
-            (1..=MAX_PROBES).contains(&probes),
-            "its probe count is out of range",
-        )?;
         check_saved(!lines.is_empty(), "it has no lines")?;
-        Ok(Self {
-            lines: lines.iter().map(Line::from_bytes).collect(),
-            probes,
-            keys,
-        })
+        let lines = memory::collect(lines.iter().map(Line::from_bytes))?;
+        Ok(Self::new(lines, probes, keys))
+    }
+}
+
+impl Filter for BlockedBloom {
+    const NAME: &'static str = Kind::Blocked.name();
+
+    fn with_rate(keys: usize, rate: f64) -> Result<Self, Error> {
+        Self::with_rate(keys, rate)
+    }
+
+    #[inline]
+    fn try_insert_hash(&mut self, hash: KeyHash) -> Result<(), Error> {
+        self.insert_hash(hash);
+        Ok(())
+    }
+
+    #[inline]
+    fn contains_hash(&self, hash: KeyHash) -> bool {
+        self.contains_hash(hash)
+    }
+
+    fn keys(&self) -> u64 {
+        self.keys()
+    }
+
+    fn size_bytes(&self) -> usize {
+        self.size_bytes()
+    }
+
+    fn predicted_rate(&self) -> f64 {
+        self.predicted_rate()
+    }
+
+    fn to_bytes(&self) -> Vec<u8> {
+        self.to_bytes()
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        Self::from_bytes(bytes)
     }
 }
 

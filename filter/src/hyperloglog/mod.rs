@@ -242,7 +242,7 @@ impl HyperLogLog {
             "its precision is out of range",
         )?;
         let registers = match reader.byte()? {
-            DENSE => Registers::Dense(reader.items::<1>()?.as_flattened().to_vec()),
+            DENSE => Registers::Dense(reader.rest().to_vec()),
             SPARSE => Registers::Sparse(
                 reader
                     .items()?

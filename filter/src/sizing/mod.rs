@@ -11,10 +11,12 @@
 //! ```
 
 mod blocked;
+mod classic;
 mod share;
 
 pub(crate) use blocked::blocked_rate_of_shape;
 pub use blocked::{blocked_bits_for_rate, blocked_probes, blocked_rate};
+pub use classic::{classic_bits_for_rate, classic_probes, classic_rate};
 pub use share::share_bits;
 
 use crate::Error;
@@ -42,4 +44,18 @@ fn clamp_bits(bits: f64) -> f64 {
 
 pub(crate) fn bits_per_key(size_bytes: usize, keys: u64) -> f64 {
     size_bytes as f64 * 8.0 / keys.max(1) as f64
+}
+
+pub(crate) fn check_rate(rate: f64) -> Result<(), Error> {
+    check_range(
+        (1e-9..1.0).contains(&rate),
+        "the rate",
+        rate,
+        "at least 1e-9 and below 1",
+    )
+}
+
+/// The chance that any of `trials` succeeds, when each has `chance`, which is below 1.
+pub(crate) fn any_of(trials: f64, chance: f64) -> f64 {
+    -(trials * (-chance).ln_1p()).exp_m1()
 }

@@ -42,7 +42,8 @@ fn bits_at(log_saving: f64) -> f64 {
 ///
 /// The shares, weighted by `run_keys`, never average more than `average_bits`. None is above 24
 /// bits, or the average if that is higher; an empty run gets that much. None is 0 unless the
-/// average is.
+/// average is. The waste is within about 1% of the least possible, or 5% if some run is left with
+/// under one bit per key, where a filter hardly works.
 ///
 /// ```
 /// use seekless_filter::sizing::{blocked_rate, share_bits};
