@@ -1,0 +1,125 @@
+//! The bytes of a segment, as `docs/formats/log.md` describes them.
+
+use crate::Fault;
+
+const MAGIC: [u8; 8] = *b"SEEKLWAL";
+const FORMAT_VERSION: u32 = 1;
+
+pub(crate) const SEGMENT_HEADER_BYTES: usize = 28;
+pub(crate) const RECORD_HEADER_BYTES: usize = 16;
+
+const MARK: u32 = u32::MAX - 1;
+const END: u32 = u32::MAX;
+const NOTHING_SYNCED: u32 = u32::MAX;
+
+/// The longest payload of one record.
+pub const MAX_PAYLOAD_BYTES: usize = MARK as usize - 1;
+
+/// What ties a record to its segment. Every header's checksum depends on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SegmentId {
+    /// The segment's file number.
+    pub number: u64,
+    /// A random value, so that stored data cannot pass for a record header.
+    pub salt: u32,
+}
+
+impl SegmentId {
+    /// The bytes that start the segment. They must be synced before anything is appended.
+    pub fn header(self) -> Vec<u8> {
+        let mut bytes = MAGIC.to_vec();
+        bytes.extend(FORMAT_VERSION.to_le_bytes());
+        bytes.extend(self.number.to_le_bytes());
+        bytes.extend(self.salt.to_le_bytes());
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        bytes
+    }
+
+    /// Reads the id from the start of segment `number`.
+    pub fn read(number: u64, segment: &[u8]) -> Result<Self, Fault> {
+        let header = segment
+            .first_chunk::<SEGMENT_HEADER_BYTES>()
+            .filter(|header| header.starts_with(&MAGIC))
+            .filter(|header| crc32fast::hash(&header[..24]) == word(header, 24))
+            .ok_or(Fault::Damaged("the log's header is damaged"))?;
+        let version = word(header, 8);
+        if version != FORMAT_VERSION {
+            return Err(Fault::UnsupportedFormat(version));
+        }
+        if header[12..20] != number.to_le_bytes() {
+            return Err(Fault::Damaged("the file is a copy of another log"));
+        }
+        let salt = word(header, 20);
+        Ok(Self { number, salt })
+    }
+
+    fn header_checksum(self, offset: u64, fields: &[u8]) -> u32 {
+        let place = self.salt ^ (self.number as u32).rotate_left(16) ^ offset as u32;
+        let mut hasher = crc32fast::Hasher::new_with_initial(place);
+        hasher.update(fields);
+        hasher.finalize()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// A payload of this many bytes follows.
+    Payload(u32),
+    /// Follows each sync, so that even the last synced record has a witness.
+    Mark,
+    /// The segment is complete, and the log goes on in the next one.
+    End,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RecordHeader {
+    pub kind: Kind,
+    /// When this was written, all earlier segments and this one up to here were synced.
+    pub synced_to: Option<u64>,
+    pub payload_checksum: u32,
+}
+
+impl RecordHeader {
+    #[inline]
+    pub fn encode(self, segment: SegmentId, offset: u64) -> [u8; RECORD_HEADER_BYTES] {
+        let length = match self.kind {
+            Kind::Payload(length) => length,
+            Kind::Mark => MARK,
+            Kind::End => END,
+        };
+        let distance = self
+            .synced_to
+            .and_then(|synced_to| u32::try_from(offset - synced_to).ok())
+            .unwrap_or(NOTHING_SYNCED);
+        let mut bytes = [0; RECORD_HEADER_BYTES];
+        bytes[..4].copy_from_slice(&length.to_le_bytes());
+        bytes[4..8].copy_from_slice(&distance.to_le_bytes());
+        bytes[8..12].copy_from_slice(&self.payload_checksum.to_le_bytes());
+        let checksum = segment.header_checksum(offset, &bytes[..12]);
+        bytes[12..].copy_from_slice(&checksum.to_le_bytes());
+        bytes
+    }
+
+    /// The header at `offset` of `bytes`, if a valid one stands there.
+    pub fn decode(segment: SegmentId, bytes: &[u8], offset: usize) -> Option<Self> {
+        let header = bytes.get(offset..)?.first_chunk::<RECORD_HEADER_BYTES>()?;
+        let kind = match word(header, 0) {
+            0 => return None,
+            MARK => Kind::Mark,
+            END => Kind::End,
+            length => Kind::Payload(length),
+        };
+        if segment.header_checksum(offset as u64, &header[..12]) != word(header, 12) {
+            return None;
+        }
+        let synced_to = match word(header, 4) {
+            NOTHING_SYNCED => None,
+            distance => Some((offset as u64).checked_sub(distance.into())?),
+        };
+        Some(Self { kind, synced_to, payload_checksum: word(header, 8) })
+    }
+}
+
+fn word<const N: usize>(bytes: &[u8; N], at: usize) -> u32 {
+    u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]])
+}

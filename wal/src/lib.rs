@@ -1,0 +1,15 @@
+//! The write-ahead log of seekless: checked records, group commit and replay.
+//!
+//! A log is a series of *segments*, one file each. [`Log`] appends to the newest and lets
+//! concurrent writers share a sync. [`replay`] reads segments back and tells a torn tail, which a
+//! crash may leave, from damage to bytes that were already synced.
+//!
+//! This crate opens no file: it writes through [`SegmentFile`] and reads from byte slices.
+
+mod format;
+mod log;
+mod replay;
+
+pub use format::{MAX_PAYLOAD_BYTES, SegmentId};
+pub use log::{Log, Segment, SegmentFile, SyncFile, Ticket, Urgency, WriteError};
+pub use replay::{Fault, Record, ReplayError, replay};

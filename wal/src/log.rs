@@ -1,0 +1,216 @@
+//! Appending, and sharing syncs among concurrent writers.
+
+use std::io;
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::format::{Kind, RECORD_HEADER_BYTES, RecordHeader, SEGMENT_HEADER_BYTES};
+use crate::{MAX_PAYLOAD_BYTES, SegmentId};
+
+/// Whether a sync is about to follow a write. A file may choose how to write by it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Urgency {
+    /// The writer will wait for a sync.
+    SyncFollows,
+    /// The write only has to reach the operating system.
+    Relaxed,
+}
+
+/// The file under a segment. It already holds [`SegmentId::header`], synced.
+pub trait SegmentFile: Send {
+    /// Hands `header` and then `payload` to the operating system, at `offset`. Offsets only rise.
+    fn write_at(
+        &mut self,
+        offset: u64,
+        header: &[u8],
+        payload: &[u8],
+        urgency: Urgency,
+    ) -> io::Result<()>;
+
+    /// A handle that can sync this file while another thread writes to it.
+    fn sync_handle(&self) -> Arc<dyn SyncFile>;
+}
+
+/// The syncing half of a [`SegmentFile`].
+pub trait SyncFile: Send + Sync {
+    /// Makes every write that has returned survive power loss.
+    fn sync(&self) -> io::Result<()>;
+}
+
+/// A segment that holds no record yet.
+pub struct Segment {
+    /// The id in the file's header.
+    pub id: SegmentId,
+    /// The file.
+    pub file: Box<dyn SegmentFile>,
+}
+
+/// Names an appended record, to wait for its sync. Later records have greater tickets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(u64);
+
+/// A failed write or sync. The log refuses all later appends with the same error.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("cannot write log {segment}: {source}")]
+pub struct WriteError {
+    /// The number of the segment.
+    pub segment: u64,
+    /// What the file reported.
+    pub source: Arc<io::Error>,
+}
+
+impl WriteError {
+    fn new(segment: u64, source: io::Error) -> Self {
+        let source = Arc::new(source);
+        Self { segment, source }
+    }
+}
+
+/// The writing end of a log. Any number of threads may use it at once.
+pub struct Log {
+    state: Mutex<State>,
+    sync_ended: Condvar,
+}
+
+struct State {
+    segment: Segment,
+    end: u64,
+    /// How much of `segment` is synced.
+    synced_to: u64,
+    /// Earlier segments that are not wholly synced, oldest first.
+    unsynced_segments: Vec<(u64, Arc<dyn SyncFile>)>,
+    appended: Ticket,
+    synced: Ticket,
+    syncing: bool,
+    write_failure: Option<WriteError>,
+    /// A second sync could report success for pages that the system has dropped, so none is tried.
+    sync_failure: Option<WriteError>,
+}
+
+impl Log {
+    /// Starts a log in `segment`.
+    pub fn new(segment: Segment) -> Self {
+        Self {
+            state: Mutex::new(State {
+                segment,
+                end: SEGMENT_HEADER_BYTES as u64,
+                synced_to: SEGMENT_HEADER_BYTES as u64,
+                unsynced_segments: Vec::new(),
+                appended: Ticket(0),
+                synced: Ticket(0),
+                syncing: false,
+                write_failure: None,
+                sync_failure: None,
+            }),
+            sync_ended: Condvar::new(),
+        }
+    }
+
+    /// Appends a record, which then survives the end of the process.
+    ///
+    /// A payload that is empty or longer than [`MAX_PAYLOAD_BYTES`] is refused.
+    pub fn append(&self, payload: &[u8], urgency: Urgency) -> Result<Ticket, WriteError> {
+        let mut state = self.state.lock();
+        if !(1..=MAX_PAYLOAD_BYTES).contains(&payload.len()) {
+            let source = io::Error::new(io::ErrorKind::InvalidInput, "bad record length");
+            return Err(WriteError::new(state.segment.id.number, source));
+        }
+        state.write(Kind::Payload(payload.len() as u32), payload, urgency)?;
+        state.appended.0 += 1;
+        Ok(state.appended)
+    }
+
+    /// Returns once the record of `ticket`, and all before it, survive power loss.
+    ///
+    /// One caller syncs for everyone who has appended so far, and the others wait for it.
+    pub fn sync_through(&self, ticket: Ticket) -> Result<(), WriteError> {
+        let mut state = self.state.lock();
+        while state.synced < ticket.min(state.appended) {
+            if let Some(failure) = &state.sync_failure {
+                return Err(failure.clone());
+            }
+            if state.syncing {
+                self.sync_ended.wait(&mut state);
+            } else {
+                state.syncing = true;
+                Self::lead_sync(&mut state);
+                state.syncing = false;
+                self.sync_ended.notify_all();
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns once every record appended so far survives power loss.
+    pub fn sync(&self) -> Result<(), WriteError> {
+        let appended = self.state.lock().appended;
+        self.sync_through(appended)
+    }
+
+    /// Ends the current segment and goes on in `next`, with no sync. Returns the last ticket of
+    /// the ended segment.
+    pub fn rotate(&self, next: Segment) -> Result<Ticket, WriteError> {
+        let mut state = self.state.lock();
+        state.write(Kind::End, &[], Urgency::Relaxed)?;
+        let ended = std::mem::replace(&mut state.segment, next);
+        let unsynced = (ended.id.number, ended.file.sync_handle());
+        state.unsynced_segments.push(unsynced);
+        state.end = SEGMENT_HEADER_BYTES as u64;
+        state.synced_to = state.end;
+        Ok(state.appended)
+    }
+
+    /// Declares that the ended segment `number`, whose last ticket is `through`, will never be
+    /// replayed because its records are safe elsewhere. Release the oldest segment first.
+    pub fn release(&self, number: u64, through: Ticket) {
+        let mut state = self.state.lock();
+        state.unsynced_segments.retain(|(other, _)| *other != number);
+        state.synced = state.synced.max(through);
+    }
+
+    fn lead_sync(state: &mut MutexGuard<'_, State>) {
+        let (through, number, end) = (state.appended, state.segment.id.number, state.end);
+        let mut files = state.unsynced_segments.clone();
+        files.push((number, state.segment.file.sync_handle()));
+        let outcome = MutexGuard::unlocked(state, || {
+            files.into_iter().try_for_each(|(number, file)| {
+                file.sync().map_err(|error| WriteError::new(number, error))
+            })
+        });
+        if let Err(failure) = outcome {
+            state.write_failure.get_or_insert_with(|| failure.clone());
+            state.sync_failure = Some(failure);
+            return;
+        }
+        state.synced = state.synced.max(through);
+        state.unsynced_segments.retain(|(other, _)| *other >= number);
+        if state.segment.id.number == number {
+            state.synced_to = end;
+        }
+        // The records are safe whether or not the mark is written. A failure stays in the state,
+        // and the next append reports it.
+        let _ = state.write(Kind::Mark, &[], Urgency::SyncFollows);
+    }
+}
+
+impl State {
+    fn write(&mut self, kind: Kind, payload: &[u8], urgency: Urgency) -> Result<(), WriteError> {
+        if let Some(failure) = &self.write_failure {
+            return Err(failure.clone());
+        }
+        let header = RecordHeader {
+            kind,
+            synced_to: self.unsynced_segments.is_empty().then_some(self.synced_to),
+            payload_checksum: crc32fast::hash(payload),
+        }
+        .encode(self.segment.id, self.end);
+        let file = &mut self.segment.file;
+        if let Err(error) = file.write_at(self.end, &header, payload, urgency) {
+            let failure = WriteError::new(self.segment.id.number, error);
+            return Err(self.write_failure.insert(failure).clone());
+        }
+        self.end += (RECORD_HEADER_BYTES + payload.len()) as u64;
+        Ok(())
+    }
+}

@@ -1,0 +1,165 @@
+//! Reading a log back, and telling a torn tail from damage.
+//!
+//! Unsynced pages reach the disk in any order, so a valid record after a hole proves nothing by
+//! itself. But each header says how much of the log was synced when it was written. A hole below
+//! that point is damage. Any other hole is the end of the log.
+
+use crate::SegmentId;
+use crate::format::{Kind, RECORD_HEADER_BYTES, RecordHeader, SEGMENT_HEADER_BYTES};
+
+/// One payload, and where it was found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record<'a> {
+    /// The number of its segment.
+    pub segment: u64,
+    /// The offset of its header.
+    pub offset: u64,
+    /// The bytes that were appended.
+    pub payload: &'a [u8],
+}
+
+/// Why a segment cannot be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    /// Bytes that had been synced have changed.
+    #[error("{0}")]
+    Damaged(&'static str),
+    /// A newer release wrote it.
+    #[error("format version {0} is not supported")]
+    UnsupportedFormat(u32),
+}
+
+/// A [`Fault`], and where it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("log {segment}, offset {offset}: {fault}")]
+pub struct ReplayError {
+    /// The number of the segment.
+    pub segment: u64,
+    /// Where the unreadable bytes start.
+    pub offset: u64,
+    /// What is wrong.
+    pub fault: Fault,
+}
+
+/// Reads the segments of a log, given oldest first with their numbers.
+///
+/// Yields the records in order, and ends quietly at a torn tail. At damage it yields an error and
+/// goes on with the next valid record, which only a salvage should use.
+pub fn replay<'a>(
+    segments: &'a [(u64, &'a [u8])],
+) -> impl Iterator<Item = Result<Record<'a>, ReplayError>> {
+    Replay { segments, place: None, synced_to: 0 }
+}
+
+struct Replay<'a> {
+    /// The current segment, then those after it.
+    segments: &'a [(u64, &'a [u8])],
+    /// The current segment's id and the next offset, once its header is read.
+    place: Option<(SegmentId, usize)>,
+    /// How far the current segment is known to have been synced.
+    synced_to: u64,
+}
+
+impl<'a> Iterator for Replay<'a> {
+    type Item = Result<Record<'a>, ReplayError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            let &(segment, bytes) = self.segments.first()?;
+            let error =
+                |offset: usize, fault| ReplayError { segment, offset: offset as u64, fault };
+            let Some((id, offset)) = self.place else {
+                match SegmentId::read(segment, bytes) {
+                    Ok(id) => self.place = Some((id, SEGMENT_HEADER_BYTES)),
+                    Err(fault) => {
+                        self.leave_segment();
+                        return Some(Err(error(0, fault)));
+                    }
+                }
+                continue;
+            };
+            match read_record(id, bytes, offset) {
+                Some((Kind::End, _)) => self.leave_segment(),
+                Some((Kind::Mark, _)) => self.place = Some((id, offset + RECORD_HEADER_BYTES)),
+                Some((Kind::Payload(_), payload)) => {
+                    self.place = Some((id, offset + RECORD_HEADER_BYTES + payload.len()));
+                    return Some(Ok(Record { segment, offset: offset as u64, payload }));
+                }
+                None if self.was_synced(id, bytes, offset) => {
+                    match headers_from(id, bytes, offset + 1).next() {
+                        Some((next, _)) => self.place = Some((id, next)),
+                        None => self.leave_segment(),
+                    }
+                    let fault = Fault::Damaged("a synced log record is damaged");
+                    return Some(Err(error(offset, fault)));
+                }
+                None => self.skip_torn_segments(),
+            }
+        }
+    }
+}
+
+impl Replay<'_> {
+    fn leave_segment(&mut self) {
+        self.segments = &self.segments[1..];
+        (self.place, self.synced_to) = (None, 0);
+    }
+
+    /// Records after a torn tail do not count, but a bad segment header there is still reported.
+    fn skip_torn_segments(&mut self) {
+        self.leave_segment();
+        while let Some(&(number, bytes)) = self.segments.first()
+            && SegmentId::read(number, bytes).is_ok()
+        {
+            self.leave_segment();
+        }
+    }
+
+    /// Whether any later header is a witness that the bytes at `offset` had been synced.
+    fn was_synced(&mut self, id: SegmentId, bytes: &[u8], offset: usize) -> bool {
+        if self.synced_to <= offset as u64 {
+            let in_later_segment = self.segments[1..].iter().any(|&(number, bytes)| {
+                SegmentId::read(number, bytes).is_ok_and(|id| {
+                    headers_from(id, bytes, SEGMENT_HEADER_BYTES)
+                        .any(|(_, header)| header.synced_to.is_some())
+                })
+            });
+            let in_this_segment = headers_from(id, bytes, offset + 1)
+                .filter_map(|(_, header)| header.synced_to)
+                .max();
+            self.synced_to = match in_later_segment {
+                true => u64::MAX,
+                false => in_this_segment.unwrap_or(0),
+            };
+        }
+        self.synced_to > offset as u64
+    }
+}
+
+fn read_record(id: SegmentId, bytes: &[u8], offset: usize) -> Option<(Kind, &[u8])> {
+    let header = RecordHeader::decode(id, bytes, offset)?;
+    let payload = match header.kind {
+        Kind::Payload(length) => bytes[offset + RECORD_HEADER_BYTES..].get(..length as usize)?,
+        Kind::Mark | Kind::End => &[],
+    };
+    (crc32fast::hash(payload) == header.payload_checksum).then_some((header.kind, payload))
+}
+
+/// Every valid header from `start` on, found by trying each offset outside intact records.
+fn headers_from(
+    id: SegmentId,
+    bytes: &[u8],
+    start: usize,
+) -> impl Iterator<Item = (usize, RecordHeader)> {
+    let mut next = start;
+    std::iter::from_fn(move || {
+        let (offset, header) = (next..bytes.len())
+            .find_map(|offset| Some((offset, RecordHeader::decode(id, bytes, offset)?)))?;
+        next = offset + RECORD_HEADER_BYTES;
+        // A header has its own checksum, so its length holds even when its payload is torn.
+        if let Kind::Payload(length) = header.kind {
+            next = next.saturating_add(length as usize);
+        }
+        Some((offset, header))
+    })
+}
