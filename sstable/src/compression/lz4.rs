@@ -1,0 +1,143 @@
+//! An encoder for the LZ4 block format that is cheap to call on small values.
+//!
+//! `lz4_flex` decodes these blocks. Its own encoder clears its table, and indexes the dictionary
+//! again, for every value, which costs ten times what a small value does. This one indexes the
+//! dictionary once and never clears.
+
+use super::Dictionary;
+use crate::key::shared_len;
+
+/// No LZ4 block decodes to more than this many times its size.
+pub(super) const MAX_RATIO: usize = 255;
+
+const MIN_MATCH: usize = 4;
+const MAX_DISTANCE: usize = u16::MAX as usize;
+/// The format ends each block with this many literals, and starts no match in its last 12 bytes.
+const LAST_LITERALS: usize = 5;
+const MATCH_MARGIN: usize = 12;
+const SLOT_BITS: u32 = 13;
+
+/// The low 16 bits of the last position at which each hash was seen.
+type Positions = Box<[u16; 1 << SLOT_BITS]>;
+
+pub(super) struct Encoder {
+    dictionary: Dictionary,
+    in_dictionary: Positions,
+    /// Entries left by earlier values are harmless, since every candidate is compared.
+    in_value: Positions,
+}
+
+#[derive(Clone, Copy)]
+struct Match {
+    start: usize,
+    len: usize,
+    distance: usize,
+}
+
+impl Encoder {
+    pub fn new(dictionary: Dictionary) -> Self {
+        let mut in_dictionary: Positions = Box::new([0; _]);
+        for (position, word) in dictionary.as_bytes().array_windows().enumerate() {
+            in_dictionary[slot(word)] = position as u16;
+        }
+        Self { dictionary, in_dictionary, in_value: Box::new([0; _]) }
+    }
+
+    pub fn dictionary(&self) -> &Dictionary {
+        &self.dictionary
+    }
+
+    /// Appends the block for `value` to `out`.
+    pub fn encode(&mut self, value: &[u8], out: &mut Vec<u8>) {
+        let mut done = 0;
+        while let Some(found) = self.next_match(value, done) {
+            let extra_len = found.len - MIN_MATCH;
+            put_literals(out, &value[done..found.start], extra_len);
+            out.extend((found.distance as u16).to_le_bytes());
+            put_long_length(out, extra_len);
+            done = found.start + found.len;
+        }
+        put_literals(out, &value[done..], 0);
+    }
+
+    /// The first match that starts at or after `done`.
+    #[inline]
+    fn next_match(&mut self, value: &[u8], done: usize) -> Option<Match> {
+        let last_start = value.len().checked_sub(MATCH_MARGIN)?;
+        let matchable = &value[..value.len() - LAST_LITERALS];
+        let dictionary = self.dictionary.as_bytes();
+        let mut position = done;
+        while position <= last_start {
+            let word = word_at(value, position)?;
+            let slot = slot(word);
+            let seen = std::mem::replace(&mut self.in_value[slot], position as u16);
+            let distance = usize::from((position as u16).wrapping_sub(seen));
+            // Clamping keeps a stale entry in bounds without a branch that could not be predicted.
+            let earlier = position.saturating_sub(distance);
+            let mut best = None;
+            if word_at(value, earlier) == Some(word) && earlier < position {
+                let distance = position - earlier;
+                best = Some(extend(matchable, done, position, value, earlier, distance));
+            }
+            let entry = usize::from(self.in_dictionary[slot]);
+            if word_at(dictionary, entry) == Some(word) {
+                let distance = position + dictionary.len() - entry;
+                let found = extend(matchable, done, position, dictionary, entry, distance);
+                if distance <= MAX_DISTANCE && best.is_none_or(|best: Match| best.len < found.len) {
+                    best = Some(found);
+                }
+            }
+            if best.is_some() {
+                return best;
+            }
+            // Stride faster through bytes that do not repeat.
+            position += 1 + (position - done) / 32;
+        }
+        None
+    }
+}
+
+/// Grows a match of `value[position..]` with `source[from..]` in both directions.
+#[inline]
+fn extend(
+    value: &[u8],
+    done: usize,
+    position: usize,
+    source: &[u8],
+    from: usize,
+    distance: usize,
+) -> Match {
+    let before = value[done..position].iter().rev().zip(source[..from].iter().rev());
+    let back = before.take_while(|(a, b)| a == b).count();
+    Match {
+        start: position - back,
+        len: back + shared_len(&value[position..], &source[from..]),
+        distance,
+    }
+}
+
+#[inline]
+fn word_at(bytes: &[u8], position: usize) -> Option<&[u8; MIN_MATCH]> {
+    bytes.get(position..)?.first_chunk()
+}
+
+#[inline]
+fn slot(word: &[u8; MIN_MATCH]) -> usize {
+    (u32::from_le_bytes(*word).wrapping_mul(0x9e37_79b1) >> (32 - SLOT_BITS)) as usize
+}
+
+#[inline]
+fn put_literals(out: &mut Vec<u8>, literals: &[u8], extra_match_len: usize) {
+    out.push((literals.len().min(15) << 4 | extra_match_len.min(15)) as u8);
+    put_long_length(out, literals.len());
+    out.extend_from_slice(literals);
+}
+
+/// Appends the part of a length that does not fit in its four bits of the token.
+#[inline]
+fn put_long_length(out: &mut Vec<u8>, len: usize) {
+    if let Some(rest) = len.checked_sub(15) {
+        out.extend(std::iter::repeat_n(255, rest / 255));
+        out.push((rest % 255) as u8);
+    }
+}

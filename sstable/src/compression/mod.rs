@@ -1,0 +1,120 @@
+//! Values are compressed one by one, so a get decodes its own value and nothing else.
+//!
+//! A compressed value is its plain length and then an LZ4 block, which may refer back into the
+//! table's dictionary. The dictionary is what makes small, similar values shrink.
+
+mod choice;
+mod lz4;
+
+use std::sync::Arc;
+
+pub(crate) use choice::{SAMPLE_BYTES, choose_dictionary};
+
+use crate::encoding::{Reader, put_varint};
+use crate::{Bytes, Malformed};
+
+/// Sample values that a table's compressed values refer into. It may be empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Dictionary(Option<Arc<[u8]>>);
+
+impl Dictionary {
+    pub(crate) const EMPTY: &Self = &Self(None);
+
+    pub(crate) fn new(bytes: &[u8]) -> Self {
+        Self((!bytes.is_empty()).then(|| bytes.into()))
+    }
+
+    /// The dictionary's bytes.
+    #[inline]
+    pub fn as_bytes(&self) -> &[u8] {
+        self.0.as_deref().unwrap_or_default()
+    }
+}
+
+/// Decodes a compressed value into `value`.
+#[inline]
+pub fn decompress(
+    stored: &[u8],
+    dictionary: &Dictionary,
+    value: &mut Bytes,
+) -> Result<(), Malformed> {
+    const DAMAGED: Malformed = Malformed("a compressed value does not decode");
+    let mut reader = Reader(stored);
+    let len: usize = reader.number()?;
+    if len / lz4::MAX_RATIO > stored.len() {
+        return Err(DAMAGED);
+    }
+    let out = value.overwrite(len);
+    let written = match dictionary.as_bytes() {
+        [] => lz4_flex::block::decompress_into(reader.0, out),
+        dictionary => lz4_flex::block::decompress_into_with_dict(reader.0, out, dictionary),
+    };
+    match written {
+        Ok(written) if written == len => Ok(()),
+        _ => Err(DAMAGED),
+    }
+}
+
+/// Compresses a stream of values, and mostly stops trying while they do not shrink.
+pub(crate) struct Compressor {
+    encoder: lz4::Encoder,
+    /// Other tables' dictionaries, and whether each equals ours.
+    compared: Vec<(Dictionary, bool)>,
+    output: Vec<u8>,
+    failures_in_a_row: u32,
+}
+
+impl Compressor {
+    /// After this many failures in a row, only every such value is tried.
+    const PATIENCE: u32 = 32;
+    const MIN_VALUE_BYTES: usize = 20;
+
+    pub fn new(dictionary: Dictionary) -> Self {
+        Self {
+            encoder: lz4::Encoder::new(dictionary),
+            compared: Vec::new(),
+            output: Vec::new(),
+            failures_in_a_row: 0,
+        }
+    }
+
+    pub fn dictionary(&self) -> &Dictionary {
+        self.encoder.dictionary()
+    }
+
+    /// Whether a value that was compressed with `other` can be stored as it is.
+    #[inline]
+    pub fn can_carry(&mut self, other: &Dictionary) -> bool {
+        let Some(bytes) = &other.0 else {
+            return self.dictionary().0.is_none();
+        };
+        let is_other = |known: &Dictionary| known.0.as_ref().is_some_and(|k| Arc::ptr_eq(k, bytes));
+        if let Some((_, equal)) = self.compared.iter().rfind(|(known, _)| is_other(known)) {
+            return *equal;
+        }
+        let equal = other == self.dictionary();
+        self.compared.push((other.clone(), equal));
+        equal
+    }
+
+    /// The compressed form of `value`, if that saves at least an eighth.
+    #[inline]
+    pub fn shrink(&mut self, value: &[u8]) -> Option<&[u8]> {
+        if value.len() < Self::MIN_VALUE_BYTES {
+            return None;
+        }
+        let failures = self.failures_in_a_row;
+        self.failures_in_a_row = failures.wrapping_add(1);
+        if failures >= Self::PATIENCE && !failures.is_multiple_of(Self::PATIENCE) {
+            return None;
+        }
+        self.output.clear();
+        put_varint(&mut self.output, value.len() as u64);
+        self.encoder.encode(value, &mut self.output);
+        if self.output.len() > value.len() - value.len() / 8 {
+            return None;
+        }
+        self.failures_in_a_row = 0;
+        Some(&self.output)
+    }
+}

@@ -1,0 +1,168 @@
+//! The Bloom filters of one table: one of its keys, and perhaps one of their prefixes.
+
+use seekless_filter::{BlockedBloom, KeyHash};
+
+use crate::encoding::{Reader, put_bytes, put_option};
+use crate::{Error, Malformed, Result, seal, unseal};
+
+const FILE_MAGIC: [u8; 8] = *b"SEEKLFLT";
+
+/// Which part of a key goes into the prefix filter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PrefixRule {
+    /// The first so many bytes.
+    Length(u16),
+    /// Everything up to and including the `count`th `delimiter`.
+    Delimited {
+        /// The byte that ends a field.
+        delimiter: u8,
+        /// How many fields make a prefix.
+        count: u8,
+    },
+}
+
+impl PrefixRule {
+    /// The prefix of `key`, if it is long enough to have one. Every key that starts with `key`
+    /// then has the same prefix, which is what lets a scan trust the filter.
+    pub fn prefix_of(self, key: &[u8]) -> Option<&[u8]> {
+        match self {
+            Self::Length(len) => key.get(..len.into()),
+            Self::Delimited { delimiter, count } => {
+                let skipped = usize::from(count).checked_sub(1)?;
+                Some(&key[..=memchr::memchr_iter(delimiter, key).nth(skipped)?])
+            }
+        }
+    }
+
+    /// Appends the rule to `out`.
+    pub fn encode(out: &mut Vec<u8>, rule: Self) {
+        let (kind, fields) = match rule {
+            Self::Length(len) => (0, len.to_le_bytes()),
+            Self::Delimited { delimiter, count } => (1, [delimiter, count]),
+        };
+        out.push(kind);
+        out.extend(fields);
+    }
+
+    /// Takes what [`encode`](Self::encode) wrote.
+    pub fn decode(reader: &mut Reader<'_>) -> std::result::Result<Self, Malformed> {
+        match reader.array()? {
+            [0, low, high] => Ok(Self::Length(u16::from_le_bytes([low, high]))),
+            [1, delimiter, count] => Ok(Self::Delimited { delimiter, count }),
+            _ => Err(Malformed("a prefix rule is of an unknown kind")),
+        }
+    }
+}
+
+/// A table's filters. The default has none, and so rules nothing out.
+#[derive(Clone, Debug, Default)]
+pub struct TableFilters {
+    /// The filter of whole keys.
+    pub keys: Option<BlockedBloom>,
+    /// The filter of prefixes, with the rule that it was built by.
+    pub prefixes: Option<(PrefixRule, BlockedBloom)>,
+}
+
+impl TableFilters {
+    /// False if the table certainly has no row for the key with this hash.
+    #[inline]
+    pub fn may_contain(&self, hash: KeyHash) -> bool {
+        (self.keys.as_ref()).is_none_or(|filter| filter.contains_hash(hash))
+    }
+
+    /// False if the table certainly has no row whose key starts with `prefix`.
+    pub fn may_contain_prefix(&self, prefix: &[u8]) -> bool {
+        self.prefixes.as_ref().is_none_or(|(rule, filter)| {
+            (rule.prefix_of(prefix)).is_none_or(|prefix| filter.contains(prefix))
+        })
+    }
+
+    /// The memory that the filters take.
+    pub fn size_bytes(&self) -> usize {
+        let prefixes = self.prefixes.iter().map(|(_, filter)| filter);
+        let filters = self.keys.iter().chain(prefixes);
+        filters.map(BlockedBloom::size_bytes).sum()
+    }
+
+    /// The filters as a file of their own, which stands in for those inside table `table_id`.
+    pub fn to_file(&self, table_id: u64) -> Vec<u8> {
+        let mut contents = table_id.to_le_bytes().to_vec();
+        self.encode(&mut contents);
+        seal(FILE_MAGIC, contents)
+    }
+
+    /// Reads what [`to_file`](Self::to_file) wrote.
+    pub fn from_file(file: &[u8], table_id: u64) -> Result<Self> {
+        let contents = unseal(FILE_MAGIC, file)?.strip_prefix(&table_id.to_le_bytes());
+        let contents = contents.ok_or(Malformed("the filters belong to another table"));
+        let filters = contents.and_then(|contents| Self::decode(&mut Reader(contents)));
+        filters.map_err(|fault| fault.at(0))
+    }
+
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+        let put_filter = |out: &mut _, filter: &BlockedBloom| put_bytes(out, &filter.to_bytes());
+        put_option(out, self.keys.as_ref(), put_filter);
+        put_option(out, self.prefixes.as_ref(), |out, (rule, filter)| {
+            PrefixRule::encode(out, *rule);
+            put_filter(out, filter);
+        });
+    }
+
+    pub(crate) fn decode(reader: &mut Reader<'_>) -> std::result::Result<Self, Malformed> {
+        let filter = |reader: &mut Reader<'_>| {
+            BlockedBloom::from_bytes(reader.bytes()?).map_err(|_| Malformed("a filter is damaged"))
+        };
+        Ok(Self {
+            keys: reader.option(filter)?,
+            prefixes: reader.option(|reader| Ok((PrefixRule::decode(reader)?, filter(reader)?)))?,
+        })
+    }
+}
+
+/// Collects hashes, so that each filter can be sized from its exact count.
+#[derive(Debug)]
+pub struct FilterBuilder {
+    rule: Option<PrefixRule>,
+    keys: Vec<KeyHash>,
+    prefixes: Vec<KeyHash>,
+}
+
+impl FilterBuilder {
+    /// Starts filters of keys and, given a `rule`, of prefixes.
+    pub fn new(rule: Option<PrefixRule>) -> Self {
+        let (keys, prefixes) = (Vec::new(), Vec::new());
+        Self { rule, keys, prefixes }
+    }
+
+    /// Adds the next key in order, and returns its hash.
+    #[inline]
+    pub fn add(&mut self, key: &[u8]) -> KeyHash {
+        if let Some(prefix) = self.rule.and_then(|rule| rule.prefix_of(key)) {
+            let hash = KeyHash::of(prefix);
+            if self.prefixes.last() != Some(&hash) {
+                self.prefixes.push(hash);
+            }
+        }
+        let hash = KeyHash::of(key);
+        self.keys.push(hash);
+        hash
+    }
+
+    /// Builds the filters, with `bits` for each key and each prefix. Zero builds none.
+    pub fn finish(self, bits: f64) -> Result<TableFilters> {
+        if bits == 0.0 {
+            return Ok(TableFilters::default());
+        }
+        let build = |hashes: &[KeyHash]| {
+            let mut filter = BlockedBloom::with_bits_per_key(hashes.len(), bits)
+                .map_err(|_| Error::invalid_input("the bits per key are out of range"))?;
+            filter.insert_hashes(hashes);
+            Ok(filter)
+        };
+        let prefixes = (self.rule).map(|rule| build(&self.prefixes).map(|filter| (rule, filter)));
+        Ok(TableFilters {
+            keys: Some(build(&self.keys)?),
+            prefixes: prefixes.transpose().map_err(|error: Error| error)?,
+        })
+    }
+}

@@ -1,0 +1,98 @@
+//! Searching sorted keys with few cache misses, and mostly without touching the keys.
+
+use crate::key::{compare, head, shared_len};
+
+const FANOUT: usize = 16;
+const FANOUT_BITS: usize = FANOUT.ilog2() as usize;
+
+/// A static search tree over sorted keys that are stored elsewhere.
+///
+/// A node is one cache line. It strips the prefix that all keys below it share, however long,
+/// and keeps the next four bytes of each. Whole keys are read only to break ties. The tree takes
+/// a little over four bytes a key.
+#[derive(Debug, Default)]
+pub struct KeyTree {
+    len: usize,
+    /// The root's level first.
+    levels: Vec<Box<[Node]>>,
+}
+
+/// Slot 0 holds the length of the shared prefix: a search that reaches the node is at or past its
+/// first key, which therefore needs no head.
+#[derive(Debug)]
+#[repr(align(64))]
+struct Node([u32; FANOUT]);
+
+impl KeyTree {
+    /// Builds the tree for the rising keys `key_at(0)` to `key_at(len - 1)`.
+    pub fn new<'a>(len: usize, key_at: impl Fn(usize) -> &'a [u8]) -> Self {
+        let mut levels = Vec::new();
+        let mut stride = 1;
+        while stride < len {
+            let span = stride * FANOUT;
+            let node = |first: usize| {
+                let skip = shared_len(key_at(first), key_at((first + span).min(len - 1)));
+                Node(std::array::from_fn(|slot| match first + slot * stride {
+                    _ if slot == 0 => skip as u32,
+                    index if index < len => short_head(key_at(index), skip),
+                    _ => u32::MAX,
+                }))
+            };
+            levels.insert(0, (0..len).step_by(span).map(node).collect());
+            stride = span;
+        }
+        Self { len, levels }
+    }
+
+    /// How many of the keys are at or before `key`. `key_at` must be as it was for [`Self::new`].
+    #[inline]
+    pub fn count_through<'a>(&self, key: &[u8], key_at: impl Fn(usize) -> &'a [u8]) -> usize {
+        if self.len == 0 || compare(key, key_at(0)).is_lt() {
+            return 0;
+        }
+        if compare(key, key_at(self.len - 1)).is_ge() {
+            return self.len;
+        }
+        let mut position = 0;
+        for (depth, level) in self.levels.iter().enumerate() {
+            let shift = (self.levels.len() - 1 - depth) * FANOUT_BITS;
+            let (mut low, mut high) = level[position].candidates(key);
+            position *= FANOUT;
+            while low < high {
+                let middle = (low + high).div_ceil(2);
+                let index = (position + middle) << shift;
+                if index < self.len && compare(key_at(index), key).is_le() {
+                    low = middle;
+                } else {
+                    high = middle - 1;
+                }
+            }
+            position += low;
+        }
+        position + 1
+    }
+
+    /// The memory that the tree takes.
+    pub fn size_bytes(&self) -> usize {
+        self.levels.iter().map(|level| size_of_val(&**level)).sum()
+    }
+}
+
+impl Node {
+    /// The first and last slots that may be the last one at or before `key`.
+    #[inline]
+    fn candidates(&self, key: &[u8]) -> (usize, usize) {
+        let skip = self.0[0];
+        let wanted = short_head(key, skip as usize);
+        // Counting all sixteen slots and taking slot 0 back out lets the compiler use vectors.
+        let below: u32 = self.0.iter().map(|&head| u32::from(head < wanted)).sum();
+        let low = (below - u32::from(skip < wanted)) as usize;
+        let ties = self.0[low + 1..].iter().take_while(|&&head| head == wanted);
+        (low, low + ties.count())
+    }
+}
+
+#[inline]
+fn short_head(key: &[u8], skip: usize) -> u32 {
+    (head(key, skip) >> 32) as u32
+}

@@ -1,0 +1,324 @@
+//! Opening a table, and reading single keys from it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use seekless_filter::KeyHash;
+
+use crate::encoding::Reader;
+use crate::frame::{self, Frame};
+use crate::index::{Blocks, Index};
+use crate::{
+    Dictionary, KeyRange, Malformed, Properties, RangeDeletes, Result, Seq, Sketches, Source,
+    Stack, TableCursor, TableFilters, block, trailer,
+};
+
+pub(crate) const MAGIC: [u8; 8] = *b"SEEKLSST";
+pub(crate) const PAGE_BYTES: usize = 4096;
+
+/// A block's checksums and directory usually lie within this many bytes of its start.
+const BLOCK_FRONT_BYTES: u64 = 320;
+
+/// The frames that follow the blocks, in their order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Section {
+    Properties,
+    Dictionary,
+    RangeDeletes,
+    Sketches,
+    Index,
+    Filters,
+}
+
+impl Section {
+    /// What the section's body starts with. The zeros stand where a block has its row count.
+    pub fn marker(self) -> [u8; 3] {
+        [0, 0, self as u8]
+    }
+}
+
+/// An open table. Its index is in memory, and its rows are read from the source on demand.
+///
+/// Its filters are loaded apart, by [`read_filters`](Self::read_filters), so that its owner can
+/// replace them.
+pub struct Table {
+    pub(crate) frames: Frames,
+    pub(crate) base_seq: Seq,
+    pub(crate) properties: Properties,
+    /// `None` if the table was written with compression off.
+    pub(crate) dictionary: Option<Dictionary>,
+    pub(crate) range_deletes: RangeDeletes,
+    pub(crate) sketches: Sketches,
+    pub(crate) index: Index,
+    pub(crate) range: KeyRange,
+    pub(crate) filters_offset: u64,
+}
+
+/// The block that may hold a key, found by [`Table::locate`].
+#[derive(Clone, Debug)]
+pub struct BlockPlace(Range<u64>);
+
+impl Table {
+    /// Opens the table that was written with [`TableSettings::id`](crate::TableSettings::id).
+    pub fn open(source: Arc<dyn Source>, id: u64) -> Result<Self> {
+        let (trailer_offset, blocks_end) = trailer::read(&*source, MAGIC)?;
+        let damaged = |reason| Malformed(reason).at(trailer_offset);
+        let blocks_end = u32::try_from(blocks_end).ok();
+        let blocks_end = (blocks_end.filter(|&end| u64::from(end) < trailer_offset))
+            .ok_or_else(|| damaged("the trailer points outside the table"))?;
+        source.will_need(blocks_end.into()..trailer_offset);
+
+        let (frames, at) = (Frames { source, id }, &mut u64::from(blocks_end));
+        let properties = frames.section(at, Section::Properties, Properties::decode)?;
+        let dictionary = frames.section(at, Section::Dictionary, decode_dictionary)?;
+        let range_deletes = frames.section(at, Section::RangeDeletes, RangeDeletes::decode)?;
+        let sketches = frames.section(at, Section::Sketches, Sketches::decode)?;
+        let (rows, blocks) = frames.section(at, Section::Index, |reader| {
+            let rows = reader.option(KeyRange::decode)?;
+            Ok((rows, Blocks::decode(reader, blocks_end)?))
+        })?;
+        let range = hull(rows, &range_deletes).ok_or_else(|| damaged("the table is empty"))?;
+        Ok(Self {
+            frames,
+            base_seq: 0,
+            properties,
+            dictionary,
+            range_deletes,
+            sketches,
+            index: Index::new(blocks),
+            range,
+            filters_offset: *at,
+        })
+    }
+
+    /// Gives `base_seq` to the versions that store no sequence number, in place of zero.
+    #[must_use]
+    pub fn with_base_seq(self, base_seq: Seq) -> Self {
+        Self { base_seq, ..self }
+    }
+
+    /// Loads the filters that the table was written with.
+    pub fn read_filters(&self) -> Result<TableFilters> {
+        let at = &mut { self.filters_offset };
+        (self.frames).section(at, Section::Filters, TableFilters::decode)
+    }
+
+    /// The smallest range that holds the table's rows and range deletes.
+    #[inline]
+    pub fn range(&self) -> &KeyRange {
+        &self.range
+    }
+
+    /// Counts over the table's rows.
+    #[inline]
+    pub fn properties(&self) -> &Properties {
+        &self.properties
+    }
+
+    /// The table's range deletes.
+    #[inline]
+    pub fn range_deletes(&self) -> &RangeDeletes {
+        &self.range_deletes
+    }
+
+    /// Sketches of the table's keys.
+    pub fn sketches(&self) -> &Sketches {
+        &self.sketches
+    }
+
+    /// The dictionary of its compressed values, or `None` if compression was off.
+    pub fn dictionary(&self) -> Option<&Dictionary> {
+        self.dictionary.as_ref()
+    }
+
+    /// The sequence number of versions that store none.
+    pub fn base_seq(&self) -> Seq {
+        self.base_seq
+    }
+
+    /// The greatest sequence number of any version or range delete.
+    #[inline]
+    pub fn max_seq(&self) -> Seq {
+        self.properties.max_seq.max(self.base_seq)
+    }
+
+    /// The length of the file.
+    pub fn size_bytes(&self) -> u64 {
+        self.frames.source.size_bytes()
+    }
+
+    /// The memory that the index, dictionary and sketches take.
+    pub fn memory_bytes(&self) -> usize {
+        let sketches = self.sketches.live.size_bytes() + self.sketches.deleted.size_bytes();
+        let dictionary = self.dictionary().map_or(0, |bytes| bytes.as_bytes().len());
+        self.index.size_bytes() + sketches + dictionary
+    }
+
+    /// What share of the table's rows lies in `range`, to the nearest block. It reads nothing.
+    pub fn share_in(&self, range: &KeyRange) -> f64 {
+        let blocks = &self.index.blocks;
+        let offset_of = |key: &[u8]| match self.index.find(key) {
+            _ if key <= &self.range.start[..] => 0,
+            _ if !self.range.end.is_after(key) => blocks.end(),
+            Some(block) => blocks.extent(block).start.midpoint(blocks.extent(block).end),
+            None => 0,
+        };
+        let end = range.end.key().map_or(blocks.end(), offset_of);
+        end.saturating_sub(offset_of(&range.start)) as f64 / blocks.end().max(1) as f64
+    }
+
+    /// The versions of `key`. This is one seek: [`locate`](Self::locate), then [`read`](Self::read).
+    #[inline]
+    pub fn get<'a>(
+        &'a self,
+        key: &[u8],
+        hash: KeyHash,
+        scratch: &'a mut Vec<u8>,
+    ) -> Result<Option<Stack<'a>>> {
+        match self.locate(key) {
+            Some(place) => self.read(&place, key, hash, scratch),
+            None => Ok(None),
+        }
+    }
+
+    /// Finds the block that may hold `key`, and starts loading its front into the processor's
+    /// cache. It never waits for the disk.
+    #[inline]
+    pub fn locate(&self, key: &[u8]) -> Option<BlockPlace> {
+        let extent = self.index.blocks.extent(self.index.find(key)?);
+        (self.frames.source).prefetch(extent.start..extent.start + BLOCK_FRONT_BYTES);
+        Some(BlockPlace(extent))
+    }
+
+    /// Starts loading the row with this hash into the processor's cache. It reads the block's
+    /// directory unchecked, which is harmless in a hint, and may wait for the disk to do so.
+    /// Returns false, and does nothing, if the source is not mapped.
+    #[inline]
+    pub fn prefetch_row(&self, place: &BlockPlace, hash: KeyHash) -> bool {
+        let (file, extent) =
+            (self.frames.source.mapped(), place.0.start as usize..place.0.end as usize);
+        if let Some(bytes) = file.and_then(|file| file.get(extent))
+            && let Ok(frame) = Frame::new(bytes, 0)
+        {
+            block::prefetch_row(&frame, hash.tag());
+        }
+        file.is_some()
+    }
+
+    /// Asks the disk to start reading the block at `place`.
+    pub fn will_need(&self, place: &BlockPlace) {
+        self.frames.source.will_need(place.0.clone());
+    }
+
+    /// The versions of `key` in the block at `place`. A mapped source leaves `scratch` unused.
+    #[inline]
+    pub fn read<'a>(
+        &'a self,
+        place: &BlockPlace,
+        key: &[u8],
+        hash: KeyHash,
+        scratch: &'a mut Vec<u8>,
+    ) -> Result<Option<Stack<'a>>> {
+        let offset = place.0.start;
+        let frame = self.frames.read(place.0.clone(), scratch)?;
+        let stack = block::find(&frame, key, hash.tag()).map_err(|fault| fault.at(offset))?;
+        Ok(stack.map(|stack| self.stack(stack, offset)))
+    }
+
+    #[inline]
+    pub(crate) fn stack<'a>(&'a self, bytes: &'a [u8], offset: u64) -> Stack<'a> {
+        Stack {
+            rest: Some(bytes),
+            dictionary: self.dictionary.as_ref().unwrap_or(Dictionary::EMPTY),
+            base_seq: self.base_seq,
+            offset,
+        }
+    }
+
+    /// Checks every byte of the file, and that a get would find each row. Passes each row to
+    /// `visit`, for checks of the caller's own.
+    pub fn verify(&self, mut visit: impl FnMut(&[u8], Stack<'_>) -> Result<()>) -> Result<()> {
+        let (mut cursor, mut scratch) = (TableCursor::default(), Vec::new());
+        let mut keys = 0;
+        let mut on_row = cursor.first(self)?;
+        while on_row {
+            let (key, stack) = (cursor.key(), cursor.stack(self));
+            let found = self.get(key, KeyHash::of(key), &mut scratch)?;
+            if !self.range.contains(key) || found.is_none_or(|found| found.rest != stack.rest) {
+                return Err(Malformed("a row is out of its place").at(stack.offset));
+            }
+            visit(key, stack)?;
+            keys += 1;
+            on_row = cursor.next(self)?;
+        }
+        if keys != self.properties.keys {
+            return Err(Malformed("the table's key count is wrong").at(self.index.blocks.end()));
+        }
+        let (trailer_offset, _) = trailer::read(&*self.frames.source, MAGIC)?;
+        let mut offset = 0;
+        while offset < trailer_offset {
+            let extent = self.frames.extent_at(offset)?;
+            let frame = self.frames.read(extent.clone(), &mut scratch)?;
+            (frame.check_every_sector()).map_err(|fault| fault.at(offset))?;
+            offset = extent.end;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn hull(rows: Option<KeyRange>, range_deletes: &RangeDeletes) -> Option<KeyRange> {
+    let parts = rows.into_iter().chain(range_deletes.hull());
+    parts.reduce(|a, b| a.hull(&b))
+}
+
+pub(crate) fn decode_dictionary(
+    reader: &mut Reader<'_>,
+) -> std::result::Result<Option<Dictionary>, Malformed> {
+    Ok(reader.option(Reader::bytes)?.map(Dictionary::new))
+}
+
+/// A table's file, as a series of frames.
+pub(crate) struct Frames {
+    pub source: Arc<dyn Source>,
+    pub id: u64,
+}
+
+impl Frames {
+    #[inline]
+    pub fn read<'a>(&'a self, extent: Range<u64>, scratch: &'a mut Vec<u8>) -> Result<Frame<'a>> {
+        let offset = extent.start;
+        let bytes = self.source.read(extent, scratch)?;
+        Frame::new(bytes, frame::seed(self.id, offset)).map_err(|fault| fault.at(offset))
+    }
+
+    /// Where the frame that starts at `offset` says that it lies.
+    pub fn extent_at(&self, offset: u64) -> Result<Range<u64>> {
+        let (room, mut len) = (self.source.size_bytes().saturating_sub(offset), [0; 4]);
+        if room >= 4 {
+            self.source.read_at(offset, &mut len)?;
+        }
+        match u64::from(u32::from_le_bytes(len)) {
+            len if (1..=room).contains(&len) => Ok(offset..offset + len),
+            _ => Err(Malformed("a block has the wrong length").at(offset)),
+        }
+    }
+
+    /// Decodes the `section` that starts at `offset`, and moves `offset` past it.
+    pub fn section<T>(
+        &self,
+        offset: &mut u64,
+        section: Section,
+        decode: impl FnOnce(&mut Reader<'_>) -> std::result::Result<T, Malformed>,
+    ) -> Result<T> {
+        let (extent, mut scratch) = (self.extent_at(*offset)?, Vec::new());
+        let frame = self.read(extent.clone(), &mut scratch)?;
+        *offset = extent.end;
+        let contents = || {
+            let body = frame.checked_body()?.strip_prefix(&section.marker());
+            let mut reader = Reader(body.ok_or(Malformed("a section is out of its place"))?);
+            let contents = decode(&mut reader)?;
+            reader.finish().map(|()| contents)
+        };
+        contents().map_err(|fault: Malformed| fault.at(extent.start))
+    }
+}

@@ -1,0 +1,163 @@
+//! Files of large values, which tables point into so that compaction need not rewrite them.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use crate::compression::Compressor;
+use crate::encoding::{Reader, put_varint};
+use crate::source::{DiskWatch, ReadAhead};
+use crate::table::PAGE_BYTES;
+use crate::{Bytes, Dictionary, Malformed, Result, Source, decompress, trailer};
+
+const MAGIC: [u8; 8] = *b"SEEKLVAL";
+
+/// Where a separated value lies. It carries the value's checksum, so the file needs no framing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ValuePointer {
+    /// The number of the value file.
+    pub file: u64,
+    /// Where the stored bytes start.
+    pub offset: u64,
+    /// How many they are.
+    pub len: u64,
+    compressed: bool,
+    checksum: u32,
+}
+
+impl ValuePointer {
+    /// The bytes of a [`Form::Separated`](crate::Form::Separated) version.
+    pub fn encode(&self) -> Vec<u8> {
+        let mut out = Vec::with_capacity(24);
+        let fields = [self.file, self.offset, self.len, self.compressed.into()];
+        fields.into_iter().for_each(|field| put_varint(&mut out, field));
+        out.extend(self.checksum.to_le_bytes());
+        out
+    }
+
+    /// Reads what [`encode`](Self::encode) wrote.
+    pub fn decode(bytes: &[u8]) -> std::result::Result<Self, Malformed> {
+        let mut reader = Reader(bytes);
+        let pointer = Self {
+            file: reader.count()?,
+            offset: reader.count()?,
+            len: reader.number::<u32>()?.into(),
+            compressed: reader.option(|_| Ok(()))?.is_some(),
+            checksum: u32::from_le_bytes(reader.array()?),
+        };
+        reader.finish().map(|()| pointer)
+    }
+}
+
+/// Writes a value file.
+pub struct ValueFileWriter<W> {
+    out: W,
+    number: u64,
+    len: u64,
+    checksum: crc32fast::Hasher,
+    compressor: Option<Compressor>,
+}
+
+impl<W: Write> ValueFileWriter<W> {
+    /// Starts value file `number`.
+    pub fn new(out: W, number: u64, compress: bool) -> Self {
+        Self {
+            out,
+            number,
+            len: 0,
+            checksum: crc32fast::Hasher::new(),
+            compressor: compress.then(|| Compressor::new(Dictionary::default())),
+        }
+    }
+
+    /// The bytes written so far.
+    pub fn size_bytes(&self) -> u64 {
+        self.len
+    }
+
+    /// Stores `value`.
+    pub fn add(&mut self, value: &[u8]) -> Result<ValuePointer> {
+        let compressed = (self.compressor.as_mut()).and_then(|compressor| compressor.shrink(value));
+        let stored = compressed.unwrap_or(value);
+        let pointer = ValuePointer {
+            file: self.number,
+            offset: self.len,
+            len: stored.len() as u64,
+            compressed: compressed.is_some(),
+            checksum: crc32fast::hash(stored),
+        };
+        self.out.write_all(stored)?;
+        self.checksum.update(stored);
+        self.len += pointer.len;
+        Ok(pointer)
+    }
+
+    /// Ends the file, and gives the writer back.
+    pub fn finish(mut self) -> Result<W> {
+        let trailer = trailer::encode(MAGIC, self.checksum.finalize().into());
+        self.out.write_all(&trailer)?;
+        Ok(self.out)
+    }
+}
+
+/// Reads a value file.
+pub struct ValueFile {
+    source: Arc<dyn Source>,
+    values_bytes: u64,
+}
+
+impl ValueFile {
+    /// Opens the file, and checks its trailer.
+    pub fn open(source: Arc<dyn Source>) -> Result<Self> {
+        let (values_bytes, _) = trailer::read(&*source, MAGIC)?;
+        Ok(Self { source, values_bytes })
+    }
+
+    /// The bytes of all stored values, in use or not.
+    pub fn values_bytes(&self) -> u64 {
+        self.values_bytes
+    }
+
+    /// Reads and checks the value at `pointer`.
+    pub fn read(&self, pointer: &ValuePointer, value: &mut Bytes) -> Result<()> {
+        let extent = pointer.offset..pointer.offset + pointer.len;
+        if extent.end > self.values_bytes {
+            return Err(Malformed("a value lies outside its file").at(pointer.offset));
+        }
+        // If the first page is on the disk, ask for the rest at once, not one fault at a time.
+        if pointer.len > 2 * PAGE_BYTES as u64 && self.source.mapped().is_some() {
+            let mut watch = DiskWatch::start();
+            self.source.read_at(extent.start, std::hint::black_box(&mut [0]))?;
+            if watch.has_waited() {
+                self.source.will_need(extent.clone());
+            }
+        }
+        let mut scratch = Vec::new();
+        let stored = self.source.read(extent, &mut scratch)?;
+        if crc32fast::hash(stored) != pointer.checksum {
+            return Err(Malformed("a value fails its checksum").at(pointer.offset));
+        }
+        if pointer.compressed {
+            return decompress(stored, Dictionary::EMPTY, value)
+                .map_err(|fault| fault.at(pointer.offset));
+        }
+        value.assign(stored);
+        Ok(())
+    }
+
+    /// Checks every byte of the file.
+    pub fn verify(&self) -> Result<()> {
+        const PIECE_BYTES: u64 = 1 << 20;
+        let (mut hasher, mut scratch) = (crc32fast::Hasher::new(), Vec::new());
+        let mut read_ahead = ReadAhead::default();
+        for start in (0..self.values_bytes).step_by(PIECE_BYTES as usize) {
+            let piece = start..(start + PIECE_BYTES).min(self.values_bytes);
+            read_ahead.step(&*self.source, piece.clone(), true);
+            hasher.update(self.source.read(piece, &mut scratch)?);
+        }
+        let (_, stored) = trailer::read(&*self.source, MAGIC)?;
+        match stored == hasher.finalize().into() {
+            true => Ok(()),
+            false => Err(Malformed("the file fails its checksum").at(0)),
+        }
+    }
+}
