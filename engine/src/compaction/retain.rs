@@ -1,0 +1,167 @@
+//! What a flush or a compaction may drop. Nothing else decides it.
+//!
+//! Open snapshots cut a key's versions into *stripes*. Every reader sees all of a stripe or none
+//! of it, so only each stripe's outcome has to be kept.
+
+use seekless_sstable::{Bytes, Form, Kind, Seqs, Timestamp, Version};
+use smallvec::SmallVec;
+
+use crate::keyspace_options::CompactionFilter;
+use crate::version::{Horizon, LiveTable, Tree};
+use crate::{MergeOperator, Result, Verdict};
+
+/// One version of the key that is being rewritten.
+#[derive(Clone)]
+pub(super) struct Entry<'a> {
+    pub version: Version<'a>,
+    pub origin: Option<&'a LiveTable>,
+    /// Stands for a range delete, which is stored apart from the rows.
+    pub is_range_delete: bool,
+    /// A plain value that takes the place of the version's bytes.
+    pub new_value: Option<Vec<u8>>,
+}
+
+/// Newest first.
+pub(super) type Stack<'a> = SmallVec<[Entry<'a>; 2]>;
+
+impl<'a> Entry<'a> {
+    #[inline]
+    pub fn new(version: Version<'a>, origin: Option<&'a LiveTable>) -> Self {
+        Self { version, origin, is_range_delete: false, new_value: None }
+    }
+
+    #[inline]
+    pub fn current(&self) -> Version<'_> {
+        match &self.new_value {
+            Some(bytes) => Version { form: Form::Plain, bytes, ..self.version },
+            None => self.version,
+        }
+    }
+
+    fn make_delete(&mut self) {
+        *self = Self::new(Version::delete(self.version.seq), None);
+    }
+}
+
+pub(super) struct Retention<'a> {
+    pub horizon: Horizon,
+    pub now: Timestamp,
+    /// Whether no older layer can hold any of these keys.
+    pub is_bottom: bool,
+    pub tree: &'a Tree,
+    pub operator: Option<&'a MergeOperator>,
+    pub filter: Option<&'a CompactionFilter>,
+}
+
+impl Retention<'_> {
+    /// Leaves in `stack` the versions of `key` to store.
+    #[inline]
+    pub fn retain(&self, key: &[u8], stack: &mut Stack<'_>) -> Result<()> {
+        for entry in stack.iter_mut() {
+            // The delete still hides any older value.
+            if entry.version.expires_at.is_some_and(|at| at <= self.now) {
+                entry.make_delete();
+            }
+        }
+        if stack.len() > 1 || stack.iter().any(|only| only.version.kind != Kind::Put) {
+            self.collapse_stripes(key, stack)?;
+        }
+        if let (Some(filter), Some(newest)) = (self.filter, stack.first_mut()) {
+            self.apply_filter(filter, key, newest)?;
+        }
+        for entry in stack.iter_mut() {
+            entry.version.seq = self.horizon.stored_seq(entry.version.seq);
+        }
+        // A delete that some snapshot does not see stays, so that a transaction finds the conflict.
+        let hides_nothing =
+            |last: &Entry<'_>| last.version.kind == Kind::Delete && last.version.seq == 0;
+        if self.is_bottom && stack.last().is_some_and(hides_nothing) {
+            stack.pop();
+        }
+        Ok(())
+    }
+
+    /// Leaves in `seqs` the range deletes to store for one fragment.
+    pub fn retain_range_deletes(&self, seqs: &mut Seqs) {
+        self.horizon.thin(seqs);
+        seqs.iter_mut().for_each(|seq| *seq = self.horizon.stored_seq(*seq));
+        seqs.retain(|seq| *seq != 0 || !self.is_bottom);
+    }
+
+    fn collapse_stripes(&self, key: &[u8], stack: &mut Stack<'_>) -> Result<()> {
+        let all = std::mem::take(stack);
+        let same_stripe =
+            |a: &Entry<'_>, b: &Entry<'_>| self.horizon.same_stripe(a.version.seq, b.version.seq);
+        let mut stripes = all.chunk_by(same_stripe).peekable();
+        while let Some(stripe) = stripes.next() {
+            let merges = stripe.iter().take_while(|entry| entry.version.kind == Kind::Merge);
+            let (operands, below) = stripe.split_at(merges.count());
+            let base = below.first();
+            let is_grounded = match base {
+                Some(base) => base.version.expires_at.is_none(),
+                None => self.is_bottom && stripes.peek().is_none(),
+            };
+            if is_grounded && let Some(put) = self.merge(key, operands, base, Kind::Put)? {
+                stack.push(put);
+                continue;
+            }
+            let can_combine =
+                operands.len() > 1 && self.operator.is_some_and(MergeOperator::is_associative);
+            match can_combine.then(|| self.merge(key, operands, None, Kind::Merge)).transpose()? {
+                Some(Some(combined)) => stack.push(combined),
+                _ => stack.extend(operands.iter().cloned()),
+            }
+            stack.extend(base.filter(|base| !base.is_range_delete).cloned());
+        }
+        Ok(())
+    }
+
+    /// Merges `operands` onto `base`, as one version of `kind`. Without the operator, or if it
+    /// refuses, there is none: the operands must stay, so that nothing is lost.
+    fn merge<'e>(
+        &self,
+        key: &[u8],
+        operands: &[Entry<'e>],
+        base: Option<&Entry<'e>>,
+        kind: Kind,
+    ) -> Result<Option<Entry<'e>>> {
+        let (Some(operator), Some(newest)) = (self.operator, operands.first()) else {
+            return Ok(None);
+        };
+        let base = base.filter(|base| base.version.kind == Kind::Put);
+        let base = base.map(|base| self.load(base)).transpose()?;
+        let loaded = operands.iter().rev().map(|operand| self.load(operand));
+        let loaded: Vec<Bytes> = loaded.collect::<Result<_>>()?;
+        let operands: Vec<&[u8]> = loaded.iter().map(|operand| &operand[..]).collect();
+        let merged = operator.apply(key, base.as_deref(), &operands).ok();
+        Ok(merged.map(|value| Entry {
+            new_value: Some(value),
+            ..Entry::new(Version { kind, ..newest.version }, None)
+        }))
+    }
+
+    fn apply_filter(
+        &self,
+        filter: &CompactionFilter,
+        key: &[u8],
+        newest: &mut Entry<'_>,
+    ) -> Result<()> {
+        if newest.version.kind == Kind::Put && self.horizon.no_snapshot_sees(newest.version.seq) {
+            match (filter.0)(key, &self.load(newest)?) {
+                Verdict::Keep => {}
+                Verdict::Change(value) => {
+                    crate::limits::check_row(key, &value)?;
+                    newest.new_value = Some(value);
+                }
+                Verdict::Drop => newest.make_delete(),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn load(&self, entry: &Entry<'_>) -> Result<Bytes> {
+        let mut value = Bytes::default();
+        self.tree.load(&entry.current(), entry.origin, &mut value)?;
+        Ok(value)
+    }
+}

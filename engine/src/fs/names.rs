@@ -1,0 +1,52 @@
+//! The names of a database's files. Anything else in its folder is someone else's.
+
+use std::fmt;
+
+pub(crate) const MANIFEST: &str = "seekless.manifest";
+pub(crate) const MANIFEST_DRAFT: &str = "seekless.manifest.new";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum FileKind {
+    Log,
+    Table,
+    Values,
+    Filters,
+}
+
+impl FileKind {
+    const ALL: [Self; 4] = [Self::Log, Self::Table, Self::Values, Self::Filters];
+
+    pub fn numbered(self, number: u64) -> FileName {
+        FileName { number, kind: self }
+    }
+
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Log => "wal",
+            Self::Table => "table",
+            Self::Values => "values",
+            Self::Filters => "filters",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct FileName {
+    pub number: u64,
+    pub kind: FileKind,
+}
+
+impl FileName {
+    pub fn parse(name: &str) -> Option<Self> {
+        let (number, _) = name.strip_prefix("seekless-")?.split_once('.')?;
+        let number = number.parse().ok().filter(|number| *number < 1 << 56)?;
+        let mut candidates = FileKind::ALL.into_iter().map(|kind| kind.numbered(number));
+        candidates.find(|candidate| candidate.to_string() == name)
+    }
+}
+
+impl fmt::Display for FileName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "seekless-{:06}.{}", self.number, self.kind.extension())
+    }
+}

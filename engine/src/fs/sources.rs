@@ -1,0 +1,131 @@
+//! Reading finished files: through a mapping while there is room for one, or else by position.
+
+use std::collections::VecDeque;
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use arc_swap::ArcSwapOption;
+use parking_lot::Mutex;
+use seekless_sstable::Source;
+
+use super::{FileSystem, ReadFile};
+
+/// The system limits mappings per process, so they are counted across databases.
+static MAPPED_FILES: AtomicUsize = AtomicUsize::new(0);
+
+type Descriptor = ArcSwapOption<Arc<dyn ReadFile>>;
+
+pub(super) struct Sources {
+    fs: Arc<dyn FileSystem>,
+    pub max_mapped_files: usize,
+    max_descriptors: usize,
+    /// The descriptors of files read by position, in the order in which they will be closed.
+    descriptors: Mutex<VecDeque<Weak<Descriptor>>>,
+}
+
+impl Sources {
+    pub fn new(fs: Arc<dyn FileSystem>, max_mapped_files: usize) -> Arc<Self> {
+        Arc::new(Self {
+            max_descriptors: (fs.descriptor_limit() / 4).clamp(1, 4096),
+            fs,
+            max_mapped_files,
+            descriptors: Mutex::default(),
+        })
+    }
+
+    pub fn open(self: &Arc<Self>, path: &Path) -> io::Result<Arc<dyn Source>> {
+        let file = self.fs.open(path)?;
+        if MAPPED_FILES.load(Relaxed) < self.max_mapped_files
+            && let Ok(mapping) = file.map()
+        {
+            MAPPED_FILES.fetch_add(1, Relaxed);
+            return Ok(Arc::new(Mapped(mapping)));
+        }
+        let source = Positioned {
+            sources: self.clone(),
+            path: path.to_owned(),
+            size_bytes: file.size_bytes()?,
+            descriptor: Arc::default(),
+        };
+        source.hold(file);
+        Ok(Arc::new(source))
+    }
+}
+
+struct Mapped(Box<dyn Source>);
+
+impl Source for Mapped {
+    fn size_bytes(&self) -> u64 {
+        self.0.size_bytes()
+    }
+
+    fn mapped(&self) -> Option<&[u8]> {
+        self.0.mapped()
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.0.read_at(offset, buffer)
+    }
+
+    fn will_need(&self, range: Range<u64>) {
+        self.0.will_need(range);
+    }
+}
+
+impl Drop for Mapped {
+    fn drop(&mut self) {
+        MAPPED_FILES.fetch_sub(1, Relaxed);
+    }
+}
+
+struct Positioned {
+    sources: Arc<Sources>,
+    path: PathBuf,
+    size_bytes: u64,
+    /// Empty while the file is closed to make room for others.
+    descriptor: Arc<Descriptor>,
+}
+
+impl Positioned {
+    fn with_file<T>(&self, action: impl FnOnce(&dyn ReadFile) -> T) -> io::Result<T> {
+        if let Some(file) = &*self.descriptor.load() {
+            return Ok(action(&***file));
+        }
+        let file = self.sources.fs.open(&self.path)?;
+        self.hold(file.clone());
+        Ok(action(&*file))
+    }
+
+    fn hold(&self, file: Arc<dyn ReadFile>) {
+        let mut open = self.sources.descriptors.lock();
+        open.retain(|descriptor| descriptor.strong_count() > 0);
+        if open.len() >= self.sources.max_descriptors
+            && let Some(oldest) = open.pop_front().and_then(|oldest| oldest.upgrade())
+        {
+            oldest.store(None);
+        }
+        self.descriptor.store(Some(Arc::new(file)));
+        open.push_back(Arc::downgrade(&self.descriptor));
+    }
+}
+
+impl Source for Positioned {
+    fn size_bytes(&self) -> u64 {
+        self.size_bytes
+    }
+
+    fn mapped(&self) -> Option<&[u8]> {
+        None
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.with_file(|file| file.read_at(offset, buffer))?
+    }
+
+    fn will_need(&self, range: Range<u64>) {
+        let _ = self.with_file(|file| file.will_need(range));
+    }
+}

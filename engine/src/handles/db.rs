@@ -1,0 +1,223 @@
+use std::fmt;
+use std::ops::Deref;
+use std::path::Path;
+use std::sync::Arc;
+
+use seekless_sstable::KeyRange;
+
+use crate::engine::{Engine, Owner};
+use crate::limits::check_name;
+use crate::{
+    Batch, BulkLoad, DEFAULT_KEYSPACE, Error, Keyspace, KeyspaceOptions, Options, Result,
+    SalvageReport, Snapshot, Stats, Transaction,
+};
+
+/// An open database: a folder of keyspaces that share one log and one write buffer.
+///
+/// It derefs to its default [`Keyspace`], which has the reads and writes. Clones share the
+/// database, and it closes when its last handle of any kind is dropped.
+#[derive(Clone)]
+pub struct Db(Keyspace);
+
+impl Db {
+    /// Opens the database in the folder at `path`, creating both if they are missing. After a
+    /// crash, it recovers every write that was acknowledged.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(path, Options::default())
+    }
+
+    /// As [`open`](Self::open), with `options`.
+    pub fn open_with(path: impl AsRef<Path>, options: Options) -> Result<Self> {
+        let engine = Engine::open(path.as_ref(), options)?;
+        let space = engine.catalog.load().named(DEFAULT_KEYSPACE)?.space.clone();
+        let owner = Owner::start(engine)?;
+        Ok(Self(Keyspace { owner, space }))
+    }
+
+    /// Flushes, stops background work and unlocks the folder. Dropping the last handle does the
+    /// same, but cannot return an error. Other handles then fail with [`Error::Closed`].
+    pub fn close(&self) -> Result<()> {
+        self.owner.close()
+    }
+
+    /// The database's folder, as an absolute path.
+    pub fn path(&self) -> &Path {
+        &self.engine().folder.path
+    }
+
+    /// The keyspace called `name`, created if it is missing.
+    pub fn keyspace(&self, name: &str) -> Result<Keyspace> {
+        self.keyspace_with(name, KeyspaceOptions::default())
+    }
+
+    /// As [`keyspace`](Self::keyspace), and applies `options` for all of the keyspace's handles.
+    pub fn keyspace_with(&self, name: &str, options: KeyspaceOptions) -> Result<Keyspace> {
+        check_name(name)?;
+        let (engine, owner) = (self.engine(), self.owner.clone());
+        engine.check_open()?;
+        let existing = engine.catalog.load().named(name).map(|entry| entry.space.clone());
+        if let (Ok(space), true) = (existing, options.is_empty()) {
+            return Ok(Keyspace { owner, space });
+        }
+        let space = engine.commit(|catalog| {
+            let entry = match catalog.named(name).map(|entry| entry.space.clone()) {
+                Ok(space) => catalog.entry_mut(&space)?,
+                Err(_) => catalog.add_keyspace(name),
+            };
+            entry.settings = Arc::new(options.applied_to(&entry.settings)?);
+            Ok(entry.space.clone())
+        })?;
+        Ok(Keyspace { owner, space })
+    }
+
+    /// The names of all keyspaces, in order. [`DEFAULT_KEYSPACE`] is among them.
+    pub fn keyspace_names(&self) -> Vec<String> {
+        let catalog = self.engine().catalog.load();
+        let names = catalog.keyspaces.values().map(|entry| entry.space.name.clone());
+        let mut names: Vec<_> = names.collect();
+        names.sort();
+        names
+    }
+
+    /// Deletes a keyspace and its data, durably, if it exists. Its handles then fail with
+    /// [`Error::NoKeyspace`], in snapshots too. The default keyspace cannot be dropped.
+    pub fn drop_keyspace(&self, name: &str) -> Result<()> {
+        if name == DEFAULT_KEYSPACE {
+            let reason = "the default keyspace cannot be dropped; empty it with `delete_range`";
+            return Err(Error::invalid(reason));
+        }
+        self.engine().drop_keyspace(name)
+    }
+
+    /// Starts a set of writes that will be committed all at once.
+    pub fn batch(&self) -> Batch {
+        Batch::new(self.owner.clone())
+    }
+
+    /// The present instant, across all keyspaces.
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot::new(self.owner.clone())
+    }
+
+    /// Starts an optimistic, serializable transaction.
+    pub fn transaction(&self) -> Transaction {
+        Transaction::new(&self.owner)
+    }
+
+    /// Runs `body` in a transaction and commits it, again and again for as long as it conflicts.
+    /// If `body` fails, nothing is written.
+    ///
+    #[doc = example!()]
+    /// let ticket = db.transact(|tx| {
+    ///     let taken = tx.prefix(&db, "ticket/").count();
+    ///     tx.put(&db, format!("ticket/{taken}"), "ada");
+    ///     Ok::<_, seekless::Error>(taken)
+    /// })?;
+    /// assert_eq!(ticket, 0);
+    #[doc = end!()]
+    pub fn transact<T, E: From<Error>>(
+        &self,
+        mut body: impl FnMut(&mut Transaction) -> std::result::Result<T, E>,
+    ) -> std::result::Result<T, E> {
+        let backoff = crossbeam_utils::Backoff::new();
+        loop {
+            let mut transaction = self.transaction();
+            let outcome = body(&mut transaction)?;
+            match transaction.commit() {
+                Err(Error::Conflict) => backoff.snooze(),
+                committed => return Ok(committed.map(|()| outcome)?),
+            }
+        }
+    }
+
+    /// Starts a load of rows in any order, into any keyspaces, that will appear all at once.
+    pub fn bulk_load(&self) -> Result<BulkLoad> {
+        BulkLoad::new(self.owner.clone())
+    }
+
+    /// Returns once all earlier writes survive power loss.
+    pub fn sync(&self) -> Result<()> {
+        self.engine().check_open()?;
+        self.engine().sync()?;
+        self.engine().check_not_stopped()
+    }
+
+    /// Returns once all earlier writes are in tables.
+    pub fn flush(&self) -> Result<()> {
+        self.engine().flush()
+    }
+
+    /// Returns once no flush or compaction is due, and reports a failure of either. It does not
+    /// flush memtables that still have room.
+    pub fn wait_idle(&self) -> Result<()> {
+        self.engine().wait_idle()
+    }
+
+    /// Flushes, and then rewrites each keyspace as one run. Background work makes this
+    /// unnecessary, except to get the smallest files or the quickest reads at once.
+    pub fn compact(&self) -> Result<()> {
+        let engine = self.engine();
+        engine.flush()?;
+        let ids: Vec<_> = engine.catalog.load().keyspaces.keys().copied().collect();
+        ids.into_iter().try_for_each(|id| engine.compact_range(id, &KeyRange::all()))
+    }
+
+    /// Makes a consistent copy in the new or empty folder at `path`, with every write that was
+    /// acknowledged before the call. Files are hard-linked where they can be, and else copied.
+    ///
+    #[doc = example!()]
+    /// db.put("apple", "red")?;
+    /// # let backup = folder.path().join("backup");
+    /// db.checkpoint(&backup)?;
+    /// assert!(seekless::Db::open(&backup)?.contains("apple")?);
+    #[doc = end!()]
+    pub fn checkpoint(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.engine().checkpoint(path.as_ref())
+    }
+
+    /// Reads every file again and checks every byte. Returns the first damage that it finds.
+    pub fn verify(&self) -> Result<()> {
+        self.engine().verify()
+    }
+
+    /// Brings a [read-only](Options::read_only) handle up to what the writer has written since.
+    /// Snapshots and scans keep their instants. A handle that can write is always up to date.
+    pub fn refresh(&self) -> Result<()> {
+        self.engine().refresh()
+    }
+
+    /// Copies all that is still readable of the damaged database at `from` into the new or empty
+    /// folder at `to`, and reports what is missing. It changes nothing at `from`.
+    pub fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<SalvageReport> {
+        Self::salvage_with(from, to, Options::default())
+    }
+
+    /// As [`salvage`](Self::salvage), writing any new tables by `options`.
+    pub fn salvage_with(
+        from: impl AsRef<Path>,
+        to: impl AsRef<Path>,
+        options: Options,
+    ) -> Result<SalvageReport> {
+        crate::maintenance::salvage(from.as_ref(), to.as_ref(), options)
+    }
+
+    /// Counts since opening, and the present state, down to each table.
+    pub fn stats(&self) -> Stats {
+        self.engine().stats()
+    }
+}
+
+impl Deref for Db {
+    type Target = Keyspace;
+
+    #[inline]
+    fn deref(&self) -> &Keyspace {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Db {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Db").field(&self.path()).finish()
+    }
+}

@@ -1,0 +1,83 @@
+use std::fmt;
+use std::iter::FusedIterator;
+
+use crate::read::Scan;
+use crate::{Bytes, Keyspace, Result};
+
+/// The rows of a range, from either end, as they were when it was made.
+///
+/// It ends after an error. While it lives, the memtables and files that it reads are kept.
+///
+#[doc = example!()]
+/// db.put("fruit/apple", "red")?;
+/// db.put("fruit/plum", "purple")?;
+/// for row in db.prefix("fruit/").rev() {
+///     let (key, value) = row?;
+///     println!("{key:?} is {value:?}");
+/// }
+#[doc = end!()]
+#[must_use = "an iterator reads nothing until it is advanced"]
+pub struct Iter {
+    front: Scan,
+    back: Option<Box<Scan>>,
+    has_ended: bool,
+    keyspace: Keyspace,
+}
+
+impl Iter {
+    pub(super) fn new(keyspace: &Keyspace, front: Scan) -> Self {
+        Self { front, back: None, has_ended: false, keyspace: keyspace.clone() }
+    }
+
+    fn step(&mut self, forward: bool) -> Option<Result<(Bytes, Bytes)>> {
+        if self.has_ended {
+            return None;
+        }
+        let (scan, other) = match forward {
+            true => (&mut self.front, self.back.as_deref()),
+            false => {
+                let back = self.back.get_or_insert_with(|| Box::new(self.front.restarted()));
+                (&mut **back, Some(&self.front))
+            }
+        };
+        let on_row = scan.step(self.keyspace.engine(), &self.keyspace.space, forward);
+        let has_met = || {
+            other.is_some_and(|other| match forward {
+                _ if !other.is_on_row() => false,
+                true => scan.key() >= other.key(),
+                false => scan.key() <= other.key(),
+            })
+        };
+        if matches!(on_row, Ok(true)) && !has_met() {
+            return Some(Ok((scan.key().into(), std::mem::take(&mut scan.value))));
+        }
+        self.has_ended = true;
+        on_row.err().map(Err)
+    }
+}
+
+impl Iterator for Iter {
+    type Item = Result<(Bytes, Bytes)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.step(true)
+    }
+
+    fn last(mut self) -> Option<Self::Item> {
+        self.next_back()
+    }
+}
+
+impl DoubleEndedIterator for Iter {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.step(false)
+    }
+}
+
+impl FusedIterator for Iter {}
+
+impl fmt::Debug for Iter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Iter").field("keyspace", &self.keyspace.name()).finish_non_exhaustive()
+    }
+}

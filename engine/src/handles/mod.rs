@@ -1,0 +1,49 @@
+//! The public handles. Each is a thin layer over `read` and `write`.
+
+/// Opens a rustdoc example whose `db` is a new database in a temporary folder.
+macro_rules! example {
+    () => {
+        "```
+# fn main() -> Result<(), Box<dyn std::error::Error>> {
+# let folder = tempfile::tempdir()?;
+# let db = seekless::Db::open(folder.path().join(\"data\"))?;"
+    };
+}
+
+/// Closes an [`example`].
+macro_rules! end {
+    () => {
+        "# Ok(()) }\n```"
+    };
+}
+
+#[macro_use]
+mod shared;
+
+mod batch;
+mod bulk;
+mod cursor;
+mod db;
+mod iter;
+mod keyspace;
+mod snapshot;
+mod transaction;
+mod watcher;
+
+pub use batch::Batch;
+pub use bulk::{BulkLoad, Ingest};
+pub use cursor::{Cursor, Row};
+pub use db::Db;
+pub use iter::Iter;
+pub use keyspace::Keyspace;
+pub use snapshot::Snapshot;
+pub use transaction::Transaction;
+pub use watcher::{Change, Watcher};
+
+use std::ops::RangeBounds;
+
+use seekless_sstable::KeyRange;
+
+fn key_range<K: AsRef<[u8]>>(range: &impl RangeBounds<K>) -> KeyRange {
+    KeyRange::between(range.start_bound().map(K::as_ref), range.end_bound().map(K::as_ref))
+}

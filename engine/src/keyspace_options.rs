@@ -1,0 +1,134 @@
+use std::fmt;
+use std::sync::Arc;
+
+use crate::limits::check_name;
+use crate::version::Settings;
+use crate::{Error, MergeOperator, PrefixRule, Result};
+
+/// What a compaction filter decides for a row.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// Leave it as it is.
+    Keep,
+    /// Give it this value, and keep its expiry.
+    Change(Vec<u8>),
+    /// Delete it.
+    Drop,
+}
+
+#[derive(Clone)]
+pub(crate) struct CompactionFilter(pub Arc<FilterFunction>);
+
+type FilterFunction = dyn Fn(&[u8], &[u8]) -> Verdict + Send + Sync;
+
+impl fmt::Debug for CompactionFilter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("CompactionFilter")
+    }
+}
+
+/// Settings for one keyspace, given to [`Db::keyspace_with`](crate::Db::keyspace_with).
+///
+/// What is not set stays as it was. Settings are stored with the keyspace, except for functions:
+/// give a custom merge operator or a compaction filter again after each opening.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct KeyspaceOptions {
+    compression: Option<bool>,
+    prefix_rule: Option<Option<PrefixRule>>,
+    merge_operator: Option<MergeOperator>,
+    compaction_filter: Option<CompactionFilter>,
+}
+
+impl KeyspaceOptions {
+    /// Whether tables written from now on compress their values. It is on in a new keyspace.
+    pub fn compression(mut self, compress: bool) -> Self {
+        self.compression = Some(compress);
+        self
+    }
+
+    /// Gives each table a filter of key prefixes too, so that a [`prefix`](crate::Keyspace::prefix)
+    /// scan skips tables. `None` removes them. Neither ever changes a result.
+    ///
+    /// ```
+    /// use seekless::{KeyspaceOptions, PrefixRule};
+    ///
+    /// # let folder = tempfile::tempdir()?;
+    /// # let db = seekless::Db::open(folder.path())?;
+    /// let by_user = PrefixRule::Delimited { delimiter: b'/', count: 1 };
+    /// let posts = db.keyspace_with("posts", KeyspaceOptions::default().prefix_filter(by_user))?;
+    /// posts.put("ada/1", "hello")?;
+    /// assert_eq!(posts.prefix("ada/").count(), 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn prefix_filter(mut self, rule: impl Into<Option<PrefixRule>>) -> Self {
+        self.prefix_rule = Some(rule.into());
+        self
+    }
+
+    /// The operator behind [`merge`](crate::Keyspace::merge). Once a keyspace has one, an operator
+    /// with another name is refused.
+    pub fn merge_operator(mut self, operator: MergeOperator) -> Self {
+        self.merge_operator = Some(operator);
+        self
+    }
+
+    /// A function of key and value that may change or drop rows as compaction rewrites them.
+    ///
+    /// It runs on background threads, perhaps many times for one row, and must not write to the
+    /// database. It never changes what an open snapshot sees.
+    /// [`Db::compact`](crate::Db::compact) passes every other row through it.
+    ///
+    /// ```
+    /// use seekless::{KeyspaceOptions, Verdict};
+    ///
+    /// # let folder = tempfile::tempdir()?;
+    /// # let db = seekless::Db::open(folder.path())?;
+    /// let options = KeyspaceOptions::default().compaction_filter(|_key, value| match value {
+    ///     b"done" => Verdict::Drop,
+    ///     _ => Verdict::Keep,
+    /// });
+    /// let jobs = db.keyspace_with("jobs", options)?;
+    /// jobs.put("1", "done")?;
+    /// db.compact()?;
+    /// assert!(!jobs.contains("1")?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn compaction_filter(
+        mut self,
+        filter: impl Fn(&[u8], &[u8]) -> Verdict + Send + Sync + 'static,
+    ) -> Self {
+        self.compaction_filter = Some(CompactionFilter(Arc::new(filter)));
+        self
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        let no_function = self.merge_operator.is_none() && self.compaction_filter.is_none();
+        no_function && self.compression.is_none() && self.prefix_rule.is_none()
+    }
+
+    pub(crate) fn applied_to(self, old: &Settings) -> Result<Settings> {
+        let mut new = old.clone();
+        new.stored.compression = self.compression.unwrap_or(old.stored.compression);
+        new.stored.prefix_rule = self.prefix_rule.unwrap_or(old.stored.prefix_rule);
+        if let Some(PrefixRule::Length(0) | PrefixRule::Delimited { count: 0, .. }) =
+            new.stored.prefix_rule
+        {
+            return Err(Error::invalid("a prefix rule needs at least one byte or field"));
+        }
+        if let Some(operator) = self.merge_operator {
+            let (keyspace, name) = (&old.stored.name, operator.name());
+            check_name(name)?;
+            operator.check_not_reserved()?;
+            let stored = new.stored.operator_name.get_or_insert_with(|| name.into());
+            if stored != name {
+                return Err(Error::invalid(format!(
+                    "keyspace {keyspace:?} merges with {stored:?}, so it cannot take {name:?}"
+                )));
+            }
+            new.operator = Some(operator);
+        }
+        new.compaction_filter = self.compaction_filter.or(new.compaction_filter);
+        Ok(new)
+    }
+}

@@ -1,0 +1,65 @@
+//! An embeddable LSM-tree key-value engine whose Bloom filters spare the disk.
+//!
+//! ```
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("data");
+//! let db = seekless::Db::open(path)?; // creates the folder if it is missing
+//! db.put("apple", "red")?; // on disk when this returns
+//! assert_eq!(db.get("apple")?.unwrap(), "red");
+//! assert_eq!(db.get("pear")?, None);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Writes go to a log and a memtable, which is flushed to immutable sorted tables. Each table has
+//! a Bloom filter in memory, so a get of an absent key almost never touches the disk.
+//!
+//! | To | Use |
+//! |---|---|
+//! | open, flush, compact, back up or check a database | [`Db`], [`Options`] |
+//! | read and write keys | [`Keyspace`], which a `Db` derefs to |
+//! | scan | [`Iter`], or [`Cursor`] to allocate nothing for each row |
+//! | write several keys at once | [`Batch`] |
+//! | read at one instant | [`Snapshot`] |
+//! | read and then write, serializably | [`Transaction`] |
+//! | load much data | [`Ingest`] if it is sorted, or else [`BulkLoad`] |
+//! | hear of changes | [`Watcher`] |
+//! | see what the filters do | [`Stats`], [`Explanation`] |
+//!
+//! Keys and values are bytes, and keys sort bytewise. Every handle is owned, and can be sent to
+//! another thread. No input and no bytes on disk cause a panic: they cause an [`Error`].
+
+mod background;
+mod compaction;
+mod engine;
+mod environment;
+mod error;
+mod fs;
+mod handles;
+mod keyspace_options;
+mod limits;
+mod maintenance;
+mod memtable;
+mod merge_operator;
+mod open;
+mod options;
+mod read;
+mod stats;
+mod version;
+mod write;
+
+pub use seekless_filter::LineProbe;
+pub use seekless_sstable::{Bytes, PrefixRule};
+
+pub use error::{Error, Result};
+pub use handles::{
+    Batch, BulkLoad, Change, Cursor, Db, Ingest, Iter, Keyspace, Row, Snapshot, Transaction,
+    Watcher,
+};
+pub use keyspace_options::{KeyspaceOptions, Verdict};
+pub use limits::{MAX_BATCH_BYTES, MAX_KEY_BYTES, MAX_NAME_BYTES, MAX_VALUE_BYTES};
+pub use maintenance::{Loss, SalvageReport};
+pub use merge_operator::MergeOperator;
+pub use options::{Durability, Options};
+pub use read::{Explanation, Outcome, Place, Step};
+pub use stats::{FilterStats, KeyspaceStats, RunStats, Stats, TableStats};
+pub use version::DEFAULT_KEYSPACE;

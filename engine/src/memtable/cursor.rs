@@ -1,0 +1,85 @@
+use std::ops::Bound::{Excluded, Included};
+use std::sync::Arc;
+
+use seekless_sstable::Seq;
+
+use super::order::Piece;
+use super::record::KeyRecord;
+use super::{Memtable, Versions};
+
+/// Neighbours in key order lie far apart in the arena, so each step prefetches this far ahead.
+const PREFETCH_KEYS: usize = 6;
+
+/// A position among some of a memtable's keys. Each move returns whether it is on one.
+pub(crate) struct MemtableCursor {
+    piece: Piece,
+    /// The position in a frozen piece.
+    index: usize,
+    current: Option<KeyRecord>,
+    _memtable: Arc<Memtable>,
+}
+
+impl MemtableCursor {
+    pub(super) fn new(memtable: Arc<Memtable>, piece: Piece) -> Self {
+        Self { piece, index: 0, current: None, _memtable: memtable }
+    }
+
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        self.current.as_ref().map_or(&[], KeyRecord::key)
+    }
+
+    /// The current key's versions that were written through `seq`.
+    #[inline]
+    pub fn versions(&self, seq: Seq) -> Versions<'_> {
+        Versions::through(self.current, seq)
+    }
+
+    /// Moves to the first key at or after `key` if `forward`, or else to the last key before it.
+    /// `None` stands after every key.
+    pub fn seek(&mut self, key: Option<&[u8]>, forward: bool) -> bool {
+        self.current = match &self.piece {
+            Piece::Recent(recent) => match (key, forward) {
+                (Some(key), true) => recent.lower_bound(Included(key)).map(|entry| *entry),
+                (Some(key), false) => recent.upper_bound(Excluded(key)).map(|entry| *entry),
+                (None, true) => None,
+                (None, false) => recent.back().map(|entry| *entry),
+            },
+            Piece::Frozen(keys) => {
+                let before = key.map_or(keys.records.len(), |key| keys.count_before(key));
+                self.index = before.wrapping_sub(usize::from(!forward));
+                let coming = (0..PREFETCH_KEYS).map(|steps| moved(self.index, steps, forward));
+                (coming.map_while(|index| keys.records.get(index))).for_each(|key| key.prefetch());
+                keys.records.get(self.index).copied()
+            }
+        };
+        self.current.is_some()
+    }
+
+    #[inline]
+    pub fn step(&mut self, forward: bool) -> bool {
+        self.current = match &self.piece {
+            Piece::Recent(recent) => self.current.and_then(|current| match forward {
+                true => recent.lower_bound(Excluded(&current)).map(|entry| *entry),
+                false => recent.upper_bound(Excluded(&current)).map(|entry| *entry),
+            }),
+            Piece::Frozen(keys) => {
+                if let Some(ahead) = keys.records.get(moved(self.index, PREFETCH_KEYS, forward)) {
+                    ahead.prefetch();
+                }
+                self.index = moved(self.index, 1, forward);
+                keys.records.get(self.index).copied()
+            }
+        };
+        self.current.is_some()
+    }
+}
+
+/// An index before the start wraps round, and so is out of bounds like one past the end.
+#[inline]
+fn moved(index: usize, steps: usize, forward: bool) -> usize {
+    match forward {
+        true => index.wrapping_add(steps),
+        false => index.wrapping_sub(steps),
+    }
+}

@@ -1,0 +1,160 @@
+//! Finds a key's record with one cache miss, or rules the key out with it.
+//!
+//! There is one writer, and nothing is ever removed. To grow, the writer fills a larger table and
+//! then publishes it. The old one stays, for readers that are still in it.
+#![allow(unsafe_code)]
+
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use super::IndexHash;
+use super::arena::Block;
+use super::record::{AtomicKeyRecord, KeyRecord};
+
+const SLOTS: usize = 7;
+/// A new table is sized for this many keys a bucket, and replaced at the second number.
+const USUAL_LOAD: usize = 4;
+const MAX_LOAD: usize = 5;
+const GROWTH: usize = 3;
+/// Enough steps of growth for more keys than memory can hold.
+const MAX_TABLES: usize = 20;
+
+const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
+const COUNT_SHIFT: usize = 8 * SLOTS;
+
+/// One cache line. All zero bytes make an empty one.
+#[repr(C, align(64))]
+struct Bucket {
+    /// A byte of each record's hash, and in the top byte how many slots are used.
+    tags: AtomicU64,
+    records: [AtomicKeyRecord; SLOTS],
+}
+
+struct Table {
+    memory: Block,
+    len: usize,
+}
+
+pub(super) struct HashIndex {
+    tables: [OnceLock<Table>; MAX_TABLES],
+    current: AtomicUsize,
+    size_bytes: AtomicUsize,
+}
+
+impl HashIndex {
+    pub fn new(expected_keys: usize) -> Self {
+        let table = Table::new(expected_keys / USUAL_LOAD + 1);
+        let mut index = Self {
+            tables: Default::default(),
+            current: AtomicUsize::new(0),
+            size_bytes: AtomicUsize::new(size_of_val(table.buckets())),
+        };
+        index.tables[0] = table.into();
+        index
+    }
+
+    #[inline]
+    pub fn size_bytes(&self) -> usize {
+        self.size_bytes.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn prefetch(&self, hash: IndexHash) {
+        if let Some(table) = self.table() {
+            seekless_filter::prefetch(&table.buckets()[table.home(hash)]);
+        }
+    }
+
+    #[inline]
+    pub fn find(&self, key: &[u8], hash: IndexHash) -> Option<KeyRecord> {
+        for bucket in self.table()?.probe(hash) {
+            let tags = bucket.tags.load(Acquire);
+            let used = (tags >> COUNT_SHIFT) as usize;
+            // Sets the top bit of each byte that equals the tag, and of a few others.
+            let differences = tags ^ (tag(hash) * EACH_BYTE);
+            let mut matches = differences.wrapping_sub(EACH_BYTE) & !differences & (EACH_BYTE << 7);
+            matches &= (1 << (8 * used)) - 1;
+            while matches != 0 {
+                let record = bucket.records[matches.trailing_zeros() as usize / 8].load();
+                if record.is_some_and(|record| record.key() == key) {
+                    return record;
+                }
+                matches &= matches - 1;
+            }
+            if used < SLOTS {
+                break;
+            }
+        }
+        None
+    }
+
+    /// Adds `record`, the latest of the memtable's `keys`. Only the writer may call this.
+    #[inline]
+    pub fn insert(&self, record: KeyRecord, hash: IndexHash, keys: usize) {
+        match self.table() {
+            Some(table) if keys <= table.len * MAX_LOAD => table.insert(record, hash),
+            _ => self.grow(record, keys),
+        }
+    }
+
+    #[cold]
+    fn grow(&self, last: KeyRecord, keys: usize) {
+        let next = self.current.load(Relaxed) + 1;
+        let table = self.tables[next].get_or_init(|| Table::new(keys * GROWTH / MAX_LOAD + 1));
+        for record in KeyRecord::added_since(None, Some(last)) {
+            table.insert(record, IndexHash::of(record.key()));
+        }
+        self.size_bytes.fetch_add(size_of_val(table.buckets()), Relaxed);
+        self.current.store(next, Release);
+    }
+
+    #[inline]
+    fn table(&self) -> Option<&Table> {
+        self.tables[self.current.load(Acquire)].get()
+    }
+}
+
+impl Table {
+    fn new(len: usize) -> Self {
+        let memory = Block::new(len * size_of::<Bucket>());
+        Self { memory, len }
+    }
+
+    #[inline]
+    fn buckets(&self) -> &[Bucket] {
+        // SAFETY: The block is aligned to a cache line, has room for `len` buckets and started
+        // zeroed. Buckets change only through their atomics.
+        unsafe { std::slice::from_raw_parts(self.memory.start().cast().as_ptr(), self.len) }
+    }
+
+    #[inline]
+    fn home(&self, hash: IndexHash) -> usize {
+        ((u128::from(hash.0) * self.len as u128) >> 64) as usize
+    }
+
+    #[inline]
+    fn probe(&self, hash: IndexHash) -> impl Iterator<Item = &Bucket> {
+        let (before, from_home) = self.buckets().split_at(self.home(hash));
+        from_home.iter().chain(before)
+    }
+
+    /// The load limit leaves some bucket with room.
+    #[inline]
+    fn insert(&self, record: KeyRecord, hash: IndexHash) {
+        for bucket in self.probe(hash) {
+            let tags = bucket.tags.load(Relaxed);
+            let used = (tags >> COUNT_SHIFT) as usize;
+            if let Some(slot) = bucket.records.get(used) {
+                slot.store(record);
+                let tags = (tags | tag(hash) << (8 * used)) + (1 << COUNT_SHIFT);
+                return bucket.tags.store(tags, Release);
+            }
+        }
+    }
+}
+
+#[inline]
+fn tag(hash: IndexHash) -> u64 {
+    hash.0 & 0xff
+}

@@ -1,0 +1,307 @@
+//! How keys and their versions lie in the arena.
+//!
+//! A [`KeyRecord`] is a pointer into a memtable's arena, with no lifetime. What makes that sound
+//! is a rule for the whole `memtable` module: a record is stored only inside its memtable, or
+//! beside an `Arc` of it, and never leaves the module.
+//!
+//! Records are written whole before a release store publishes them, and only their atomic fields
+//! change afterwards.
+#![allow(unsafe_code)]
+
+use std::borrow::Borrow;
+use std::cmp::Ordering;
+use std::marker::PhantomData;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU32};
+
+use seekless_sstable::{Form, Kind, Seq, Timestamp, Version, key};
+
+use super::arena::Arena;
+use super::{Memtable, operand_allowance_for};
+
+/// The key's bytes follow.
+#[repr(C)]
+struct KeyHeader {
+    newest: AtomicPtr<VersionHeader>,
+    added_before: Option<KeyRecord>,
+    operand_allowance: AtomicU32,
+    key_len: u32,
+}
+
+/// An expiry time follows if there is one, and then the value's bytes. Unless this is the key's
+/// first version, [`Links`] come just before it.
+#[repr(C)]
+struct VersionHeader {
+    /// The sequence number, above a bit for the expiry time and two for the kind.
+    stamp: u64,
+    value_len: u32,
+    /// The key's first version is number 1.
+    number: u32,
+}
+
+const KIND_MASK: u64 = 0b11;
+const HAS_EXPIRY: u64 = 0b100;
+const SEQ_SHIFT: u32 = 3;
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+struct Links {
+    older: Option<VersionRecord>,
+    /// The version whose number is this one's without its lowest set bit. These jumps let an old
+    /// snapshot pass a hot key's newer versions in logarithmic time.
+    far: Option<VersionRecord>,
+}
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(super) struct KeyRecord(NonNull<KeyHeader>);
+
+// SAFETY: A record is immutable but for its atomics, and its memtable outlives it.
+unsafe impl Send for KeyRecord {}
+// SAFETY: As above.
+unsafe impl Sync for KeyRecord {}
+
+impl KeyRecord {
+    #[inline]
+    pub fn new(
+        arena: &mut Arena,
+        added_before: Option<Self>,
+        key: &[u8],
+        version: &Version<'_>,
+    ) -> Self {
+        let header = arena.allocate(size_of::<KeyHeader>() + key.len()).cast::<KeyHeader>();
+        let newest = VersionRecord::new(arena, None, version);
+        let allowance = allowance_after(version, operand_allowance_for(0));
+        // SAFETY: The arena just gave us aligned room for the header and the key.
+        unsafe {
+            header.write(KeyHeader {
+                newest: AtomicPtr::new(newest.0.as_ptr()),
+                added_before,
+                operand_allowance: AtomicU32::new(allowance),
+                key_len: key.len() as u32,
+            });
+            ptr::copy_nonoverlapping(key.as_ptr(), header.add(1).cast().as_ptr(), key.len());
+        }
+        Self(header)
+    }
+
+    /// Adds a newer version, in the arena that holds this record. Returns the kind of the last.
+    #[inline]
+    pub fn push(self, arena: &mut Arena, version: &Version<'_>) -> Kind {
+        let older = self.newest();
+        let newest = VersionRecord::new(arena, older, version);
+        self.header().newest.store(newest.0.as_ptr(), Release);
+        self.set_operand_allowance(allowance_after(version, self.operand_allowance()));
+        older.map_or(Kind::Put, VersionRecord::kind)
+    }
+
+    /// The keys from `last` back to `known`, which is left out.
+    pub fn added_since(known: Option<Self>, last: Option<Self>) -> impl Iterator<Item = Self> {
+        std::iter::successors(last, |record| record.header().added_before)
+            .take_while(move |record| Some(record.0) != known.map(|known| known.0))
+    }
+
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        // SAFETY: `new` wrote this many bytes after the header.
+        unsafe {
+            let start = self.0.add(1).cast().as_ptr();
+            std::slice::from_raw_parts(start, self.header().key_len as usize)
+        }
+    }
+
+    /// Starts loading the key and, as they usually follow it, its first version's bytes.
+    #[inline]
+    pub fn prefetch(self) {
+        for line in 0..3 {
+            let address = self.0.as_ptr().wrapping_byte_add(line * 64).cast::<()>();
+            // SAFETY: A reference to `()` reads nothing, so any address but null will do.
+            seekless_filter::prefetch(unsafe { &*address });
+        }
+    }
+
+    pub fn operand_allowance(self) -> u32 {
+        self.header().operand_allowance.load(Relaxed)
+    }
+
+    pub fn set_operand_allowance(self, operands: u32) {
+        self.header().operand_allowance.store(operands, Relaxed);
+    }
+
+    #[inline]
+    fn newest(self) -> Option<VersionRecord> {
+        NonNull::new(self.header().newest.load(Acquire)).map(VersionRecord)
+    }
+
+    #[inline]
+    fn header(&self) -> &KeyHeader {
+        // SAFETY: `new` wrote it, and the memtable is alive.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+#[inline]
+fn allowance_after(version: &Version<'_>, before: u32) -> u32 {
+    match version.kind {
+        Kind::Merge => before.saturating_sub(1),
+        Kind::Put | Kind::Delete => operand_allowance_for(version.bytes.len()),
+    }
+}
+
+impl Borrow<[u8]> for KeyRecord {
+    fn borrow(&self) -> &[u8] {
+        self.key()
+    }
+}
+
+impl Ord for KeyRecord {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        key::compare(self.key(), other.key())
+    }
+}
+
+impl PartialOrd for KeyRecord {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for KeyRecord {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for KeyRecord {}
+
+/// A place where the writer publishes a record. All zero bytes make an empty one.
+#[derive(Default)]
+#[repr(transparent)]
+pub(super) struct AtomicKeyRecord(AtomicPtr<KeyHeader>);
+
+impl AtomicKeyRecord {
+    #[inline]
+    pub fn load(&self) -> Option<KeyRecord> {
+        NonNull::new(self.0.load(Acquire)).map(KeyRecord)
+    }
+
+    #[inline]
+    pub fn store(&self, record: KeyRecord) {
+        self.0.store(record.0.as_ptr(), Release);
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+struct VersionRecord(NonNull<VersionHeader>);
+
+impl VersionRecord {
+    #[inline]
+    fn new(arena: &mut Arena, older: Option<Self>, version: &Version<'_>) -> Self {
+        // A count that wrapped would hide the links. Past this one the jumps merely stop helping.
+        let number = older.map_or(1, |older| older.header().number.saturating_add(1));
+        let far = (0..number.trailing_zeros()).fold(older, |far, _| far?.links().far);
+        let links_len = older.map_or(0, |_| size_of::<Links>());
+        let expiry_len = version.expires_at.map_or(0, |_| size_of::<Timestamp>());
+        let value = version.bytes;
+        let start =
+            arena.allocate(links_len + size_of::<VersionHeader>() + expiry_len + value.len());
+        let flags = version.expires_at.map_or(0, |_| HAS_EXPIRY) | version.kind as u64;
+        // SAFETY: The arena just gave us room for these parts, and each but the value has a size
+        // that keeps the next aligned. The limit on values keeps the length within 32 bits.
+        unsafe {
+            if older.is_some() {
+                start.cast().write(Links { older, far });
+            }
+            let header = start.add(links_len).cast::<VersionHeader>();
+            header.write(VersionHeader {
+                stamp: version.seq << SEQ_SHIFT | flags,
+                value_len: value.len() as u32,
+                number,
+            });
+            if let Some(expires_at) = version.expires_at {
+                header.add(1).cast().write(expires_at);
+            }
+            let value_start = header.add(1).cast::<u8>().add(expiry_len);
+            ptr::copy_nonoverlapping(value.as_ptr(), value_start.as_ptr(), value.len());
+            Self(header)
+        }
+    }
+
+    #[inline]
+    fn header(&self) -> &VersionHeader {
+        // SAFETY: `new` wrote it, and the memtable is alive.
+        unsafe { self.0.as_ref() }
+    }
+
+    #[inline]
+    fn seq(self) -> Seq {
+        self.header().stamp >> SEQ_SHIFT
+    }
+
+    #[inline]
+    fn kind(self) -> Kind {
+        match self.header().stamp & KIND_MASK {
+            0 => Kind::Put,
+            1 => Kind::Delete,
+            _ => Kind::Merge,
+        }
+    }
+
+    #[inline]
+    fn links(self) -> Links {
+        match self.header().number {
+            1 => Links::default(),
+            // SAFETY: `new` wrote links just before every version but the first.
+            _ => unsafe { self.0.cast::<Links>().sub(1).read() },
+        }
+    }
+}
+
+/// A key's versions in one memtable, newest first.
+#[derive(Clone)]
+pub(crate) struct Versions<'a> {
+    next: Option<VersionRecord>,
+    memtable: PhantomData<&'a Memtable>,
+}
+
+impl Versions<'_> {
+    /// The caller must tie the lifetime to the memtable that holds `record`.
+    #[inline]
+    pub(super) fn through(record: Option<KeyRecord>, seq: Seq) -> Self {
+        let mut next = record.and_then(KeyRecord::newest);
+        while let Some(too_new) = next.filter(|version| version.seq() > seq) {
+            let Links { older, far } = too_new.links();
+            next = far.filter(|far| far.seq() > seq).or(older);
+        }
+        let memtable = PhantomData;
+        Self { next, memtable }
+    }
+}
+
+impl<'a> Iterator for Versions<'a> {
+    type Item = Version<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Version<'a>> {
+        let record = self.next?;
+        self.next = record.links().older;
+        let has_expiry = record.header().stamp & HAS_EXPIRY != 0;
+        // SAFETY: This reads what `VersionRecord::new` wrote, and the memtable outlives `'a`.
+        let (expires_at, bytes) = unsafe {
+            let tail = record.0.add(1).cast::<Timestamp>();
+            let value = tail.add(has_expiry.into()).cast().as_ptr();
+            let bytes = std::slice::from_raw_parts(value, record.header().value_len as usize);
+            (has_expiry.then(|| tail.read()), bytes)
+        };
+        Some(Version {
+            seq: record.seq(),
+            kind: record.kind(),
+            expires_at,
+            form: Form::Plain,
+            bytes,
+        })
+    }
+}

@@ -1,0 +1,78 @@
+//! Whether anything that a transaction read has been written since.
+//!
+//! The transaction's snapshot keeps every later write's sequence number stored, so the data itself
+//! answers, and other writers keep no record for it.
+
+use seekless_filter::KeyHash;
+use seekless_sstable::{Bytes, KeyRange, RangeDeletes, Seq};
+
+use super::{Layers, Merged};
+use crate::Result;
+use crate::memtable::IndexHash;
+use crate::version::View;
+
+/// What one read depended on.
+pub(crate) enum Footprint {
+    Key(Bytes),
+    Range(KeyRange),
+}
+
+impl Footprint {
+    pub fn changed_since(&self, seq: Seq, view: &View) -> Result<bool> {
+        view.check()?;
+        match self {
+            Self::Key(key) => key_changed(key, seq, view.layers()),
+            Self::Range(range) if range.is_empty() => Ok(false),
+            Self::Range(range) => range_changed(range, seq, view.layers()),
+        }
+    }
+}
+
+fn key_changed(key: &[u8], seq: Seq, layers: Layers<'_>) -> Result<bool> {
+    let hash = IndexHash::of(key);
+    let in_memory = (layers.buffers.iter())
+        .filter_map(|buffer| buffer.memtable.versions(key, hash, Seq::MAX).next())
+        .map(|newest| newest.seq);
+    let deletes = layers.covering(key).map(|(_, fragment)| fragment.seqs[0]);
+    if in_memory.chain(deletes).any(|written_at| written_at > seq) {
+        return Ok(true);
+    }
+    let newer_runs = layers.runs.iter().filter(|run| run.max_seq > seq);
+    for table in newer_runs.filter_map(|run| run.table_for(key)) {
+        let (hash, mut scratch) = (KeyHash::of(key), Vec::new());
+        if table.filters.may_contain(hash) {
+            let stack = table.get(key, hash, &mut scratch);
+            let newest = stack.and_then(|stack| stack.and_then(|mut all| all.next()).transpose());
+            if newest.map_err(|error| table.error(error))?.is_some_and(|new| new.seq > seq) {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+fn range_changed(range: &KeyRange, seq: Seq, layers: Layers<'_>) -> Result<bool> {
+    let runs: Vec<_> = layers.runs.iter().filter(|run| run.max_seq > seq).cloned().collect();
+    let tables = runs.iter().flat_map(|run| &run.tables[run.overlapping(range)]);
+    let in_buffers = layers.buffers.iter().flat_map(|buffer| buffer.range_deletes());
+    let deletes_since = |deletes: &RangeDeletes| {
+        (deletes.overlapping(range).iter()).any(|fragment| fragment.seqs[0] > seq)
+    };
+    let mut deletes =
+        (tables.map(|table| table.range_deletes())).chain(in_buffers.map(|set| &**set));
+    if deletes.any(deletes_since) {
+        return Ok(true);
+    }
+
+    let oldest_newer = layers.buffers.iter().rposition(|buffer| buffer.memtable.newest_seq() > seq);
+    let (buffers, runs) = (&layers.buffers[..oldest_newer.map_or(0, |rank| rank + 1)], &runs[..]);
+    let mut merged = Merged::new(Layers { buffers, runs }, Seq::MAX, range, &[]);
+    merged.seek(Some(&range.start), true)?;
+    while let Some(source) = merged.newest().filter(|source| range.end.is_after(source.key())) {
+        if source.versions().next().transpose()?.is_some_and(|newest| newest.seq > seq) {
+            return Ok(true);
+        }
+        merged.advance()?;
+    }
+    Ok(false)
+}

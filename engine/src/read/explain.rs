@@ -1,0 +1,203 @@
+//! What a get does, recorded from the real read path.
+
+use std::fmt;
+
+use seekless_filter::{KeyHash, LineProbe};
+use seekless_sstable::Bytes;
+
+use super::Reader;
+use super::lookup::{Lookup, Observer, Probe};
+use crate::Result;
+use crate::version::LiveTable;
+
+/// What a get of one key did, from [`Keyspace::explain`](crate::Keyspace::explain).
+///
+/// It displays as one line for each step. The alternate form, `{:#}`, also draws the 512-bit line
+/// of each filter, with the probed bits marked.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// The key.
+    pub key: Bytes,
+    /// The places that were asked, newest first. The get stopped at the last.
+    pub steps: Vec<Step>,
+    /// What the get returned.
+    pub value: Option<Bytes>,
+    /// Whether the key's newest value has expired.
+    pub expired: bool,
+    /// How many merge operands went into the value.
+    pub operands: usize,
+}
+
+/// One place that a get asked.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Step {
+    /// The place.
+    pub place: Place,
+    /// What it answered.
+    pub outcome: Outcome,
+    /// Whether a range delete in this place covers the key.
+    pub range_deleted: bool,
+    /// The filter's line and the bits that were probed, if a filter was asked.
+    pub probe: Option<LineProbe>,
+}
+
+/// Where a get looked. Memtables and runs are numbered from zero, newest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Place {
+    /// A memtable.
+    Memtable(usize),
+    /// A run, and the number of the table whose range holds the key, if one does.
+    Run(usize, Option<u64>),
+}
+
+/// What one place answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The memtable does not have the key.
+    NotInMemory,
+    /// The memtable has a version of the key.
+    InMemory,
+    /// No table of the run has the key in its range.
+    OutOfRange,
+    /// The table's filter ruled the key out, which avoided a seek.
+    RuledOut,
+    /// A seek found a version of the key.
+    SeekFound,
+    /// A seek did not find the key.
+    SeekMissed,
+}
+
+impl Explanation {
+    /// How many seeks the get made.
+    pub fn seeks(&self) -> usize {
+        self.count(Outcome::SeekFound) + self.count(Outcome::SeekMissed)
+    }
+
+    /// How many seeks the filters avoided.
+    pub fn seeks_avoided(&self) -> usize {
+        self.count(Outcome::RuledOut)
+    }
+
+    fn count(&self, outcome: Outcome) -> usize {
+        self.steps.iter().filter(|step| step.outcome == outcome).count()
+    }
+}
+
+impl Reader<'_> {
+    pub fn explain(&self, key: &[u8]) -> Result<Explanation> {
+        self.check(key)?;
+        let (lookup, mut value) = (Lookup::new(self, key), Bytes::default());
+        let (hash, steps) = (lookup.hash, Vec::new());
+        let mut recorder = Recorder { hash, steps };
+        let resolution = lookup.run(Some(&mut value), &mut recorder)?;
+        Ok(Explanation {
+            key: key.into(),
+            steps: recorder.steps,
+            value: resolution.exists.then_some(value),
+            expired: !resolution.exists && resolution.expires_at.is_some(),
+            operands: resolution.operands,
+        })
+    }
+}
+
+struct Recorder {
+    hash: KeyHash,
+    steps: Vec<Step>,
+}
+
+impl Recorder {
+    fn push(&mut self, place: Place, outcome: Outcome, probe: Option<LineProbe>) {
+        self.steps.push(Step { place, outcome, range_deleted: false, probe });
+    }
+}
+
+impl Observer for Recorder {
+    fn buffer(&mut self, index: usize, found: bool) {
+        let outcome = if found { Outcome::InMemory } else { Outcome::NotInMemory };
+        self.push(Place::Memtable(index), outcome, None);
+    }
+
+    fn out_of_range(&mut self, run: usize) {
+        self.push(Place::Run(run, None), Outcome::OutOfRange, None);
+    }
+
+    fn table(&mut self, run: usize, table: &LiveTable, probe: Probe) {
+        let (outcome, filtered) = match probe {
+            Probe::RuledOut => (Outcome::RuledOut, true),
+            Probe::Sought { filtered, found: true } => (Outcome::SeekFound, filtered),
+            Probe::Sought { filtered, .. } => (Outcome::SeekMissed, filtered),
+        };
+        let filter = table.filters.keys.as_ref().filter(|_| filtered);
+        let line = filter.map(|filter| filter.inspect(self.hash));
+        self.push(Place::Run(run, Some(table.number())), outcome, line);
+    }
+
+    fn covered(&mut self) {
+        self.steps.last_mut().into_iter().for_each(|step| step.range_deleted = true);
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "get \"{}\"", self.key.escape_ascii())?;
+        for step in &self.steps {
+            writeln!(f, "  {step}")?;
+            if let (true, Some(probe)) = (f.alternate(), &step.probe) {
+                draw_line(probe, f)?;
+            }
+        }
+        let mentioned = self.steps.last().is_some_and(|step| {
+            step.range_deleted || matches!(step.outcome, Outcome::InMemory | Outcome::SeekFound)
+        });
+        match (&self.value, self.operands) {
+            (Some(value), 0) => write!(f, "found {} bytes", value.len()),
+            (Some(value), count) => write!(f, "found {} bytes (operands: {count})", value.len()),
+            (None, _) if self.expired => write!(f, "absent (expired)"),
+            (None, _) if mentioned => write!(f, "absent (deleted)"),
+            (None, _) => write!(f, "absent"),
+        }?;
+        write!(f, "; seeks made: {}, avoided: {}", self.seeks(), self.seeks_avoided())
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place = match self.place {
+            Place::Memtable(index) => format!("memtable {index}"),
+            Place::Run(run, None) => format!("run {run}"),
+            Place::Run(run, Some(table)) => format!("run {run}, table {table}"),
+        };
+        let outcome = match (self.outcome, self.probe.is_some()) {
+            (Outcome::NotInMemory, _) => "does not have the key",
+            (Outcome::InMemory, _) => "has the key",
+            (Outcome::OutOfRange, _) => "no table's range holds the key: no seek",
+            (Outcome::RuledOut, _) => "the filter says absent: seek avoided",
+            (Outcome::SeekFound, true) => "the filter says maybe: a seek finds the key",
+            (Outcome::SeekMissed, true) => "the filter says maybe: a seek misses (false positive)",
+            (Outcome::SeekFound, false) => "no filter: a seek finds the key",
+            (Outcome::SeekMissed, false) => "no filter: a seek misses",
+        };
+        let covered = if self.range_deleted { "; a range delete covers it" } else { "" };
+        write!(f, "{place:<20} {outcome}{covered}")
+    }
+}
+
+fn draw_line(probe: &LineProbe, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    writeln!(f, "    line {}: # probed and set, O probed and clear, + set", probe.line)?;
+    for row in 0..8 {
+        let bits = (row * 64..(row + 1) * 64).map(|position| {
+            match (probe.positions.contains(&position), probe.is_set(position)) {
+                (true, true) => '#',
+                (true, false) => 'O',
+                (false, true) => '+',
+                (false, false) => '.',
+            }
+        });
+        writeln!(f, "    {}", bits.collect::<String>())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! Estimating the number of keys without reading a table.
+//!
+//! A key counts in the newest layer that mentions it, if it is live there. So each layer adds its
+//! live keys less those that newer layers mention, and sketches give the size of that overlap.
+
+use std::sync::Arc;
+
+use seekless_filter::HyperLogLog;
+use seekless_sstable::{Kind, RangeDeletes, Seq};
+
+use super::{Layers, Merged, Reader};
+use crate::memtable::Buffer;
+use crate::version::{LiveTable, Run};
+
+impl Reader<'_> {
+    pub fn approximate_len(&self) -> u64 {
+        let Layers { buffers, runs } = self.view.layers();
+        let (mut len, mut mentioned) = (0.0, HyperLogLog::default());
+        let mut range_deletes: Vec<&RangeDeletes> = Vec::new();
+        for (rank, buffer) in buffers.iter().enumerate() {
+            let (live, keys) = (live_in(&buffers[..=rank]), buffer.memtable.sketch());
+            len += live as f64 * share_not_in(&keys, &mentioned);
+            mentioned.merge(&keys);
+            range_deletes.extend(buffer.range_deletes().iter().map(Arc::as_ref));
+        }
+        for run in runs {
+            len += add_run(run, &range_deletes, &mut mentioned);
+            let deletes = run.tables.iter().map(|table| table.range_deletes());
+            range_deletes.extend(deletes.filter(|deletes| !deletes.is_empty()));
+        }
+        len.round() as u64
+    }
+}
+
+/// The live keys of the last of `buffers`, less those under the range deletes of any of them.
+fn live_in(buffers: &[Buffer]) -> u64 {
+    let (all, last) = (Layers { buffers, runs: &[] }, buffers.len() - 1);
+    if !all.has_range_deletes() {
+        return buffers[last].memtable.live_keys();
+    }
+    let (buffers, range) = (&buffers[last..], seekless_sstable::KeyRange::all());
+    let mut merged = Merged::new(Layers { buffers, runs: &[] }, Seq::MAX, &range, &[]);
+    let (mut live, mut moved) = (0, merged.seek(Some(&[]), true));
+    while let (Ok(()), Some(source)) = (moved, merged.newest()) {
+        let cover = all.newest_cover(source.key(), Seq::MAX);
+        live += source
+            .versions()
+            .take(1)
+            .flatten()
+            .filter(|newest| {
+                let hidden = cover.is_some_and(|cover| cover.rank < last || cover.seq > newest.seq);
+                newest.kind != Kind::Delete && !hidden
+            })
+            .count() as u64;
+        moved = merged.advance();
+    }
+    live
+}
+
+/// What `run` adds to the count. Its keys then join those `mentioned`.
+fn add_run(run: &Run, newer_deletes: &[&RangeDeletes], mentioned: &mut HyperLogLog) -> f64 {
+    let (mut live, mut live_keys, mut deleted_keys) = (0.0, HyperLogLog::default(), Vec::new());
+    for table in &run.tables {
+        let uncovered = 1.0 - covered_share(table, newer_deletes);
+        if uncovered > 0.0 {
+            live += uncovered * (table.properties().keys - table.properties().deletes) as f64;
+            live_keys.merge(&table.sketches().live);
+            deleted_keys.push(&table.sketches().deleted);
+        }
+    }
+    let added = live * share_not_in(&live_keys, mentioned);
+    (deleted_keys.into_iter().chain([&live_keys])).for_each(|keys| mentioned.merge(keys));
+    added
+}
+
+fn covered_share(table: &LiveTable, deletes: &[&RangeDeletes]) -> f64 {
+    let within = deletes.iter().map(|deletes| deletes.clipped(table.range()));
+    let union = within.fold(RangeDeletes::default(), |union, next| {
+        union.union(&next, |seqs| *seqs = [0][..].into())
+    });
+    let shares = union.fragments().iter().map(|fragment| table.share_in(&fragment.range));
+    shares.sum::<f64>().min(1.0)
+}
+
+/// The share of `keys` that is not among `others`.
+fn share_not_in(keys: &HyperLogLog, others: &HyperLogLog) -> f64 {
+    let mut union = others.clone();
+    union.merge(keys);
+    ((union.estimate() - others.estimate()) / keys.estimate().max(f64::MIN_POSITIVE))
+        .clamp(0.0, 1.0)
+}

@@ -1,0 +1,172 @@
+//! The point read: each buffer, and then each run's filter before any seek.
+
+use seekless_filter::{BlockedBloom, KeyHash};
+use seekless_sstable::{Bytes, Kind};
+use smallvec::SmallVec;
+
+use super::counters::ThreadCounts;
+use super::layers::newest_through;
+use super::resolve::{Resolver, visible};
+use super::{Counts, Reader, Resolution};
+use crate::Result;
+use crate::memtable::IndexHash;
+use crate::version::{LiveTable, Space};
+
+/// What asking one table came to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Probe {
+    RuledOut,
+    Sought { filtered: bool, found: bool },
+}
+
+/// Watches a lookup go through the layers.
+pub(super) trait Observer {
+    fn buffer(&mut self, _index: usize, _found: bool) {}
+    fn out_of_range(&mut self, _run: usize) {}
+    fn table(&mut self, run: usize, table: &LiveTable, probe: Probe);
+    /// The layer just reported has a range delete over the key.
+    fn covered(&mut self) {}
+}
+
+pub(super) struct Lookup<'a> {
+    reader: &'a Reader<'a>,
+    pub key: &'a [u8],
+    pub hash: KeyHash,
+    index_hash: IndexHash,
+    /// For each run, the table whose range holds the key.
+    tables: SmallVec<[Option<&'a LiveTable>; 8]>,
+}
+
+impl<'a> Lookup<'a> {
+    /// Hashes the key once, and starts loading every layer's cache line, so the misses overlap.
+    #[inline]
+    pub fn new(reader: &'a Reader<'a>, key: &'a [u8]) -> Self {
+        let view = &**reader.view;
+        let mut lookup = Self {
+            reader,
+            key,
+            hash: KeyHash::of(key),
+            index_hash: IndexHash::default(),
+            tables: SmallVec::new(),
+        };
+        if !view.buffers.is_empty() {
+            lookup.index_hash = IndexHash::of(key);
+            (view.buffers.iter()).for_each(|buffer| buffer.memtable.prefetch(lookup.index_hash));
+        }
+        for run in &view.tree.runs {
+            let table = run.table_for(key);
+            if let Some(filter) = table.and_then(|table| lookup.filter_of(table)) {
+                filter.prefetch(lookup.hash);
+            }
+            lookup.tables.push(table);
+        }
+        lookup
+    }
+
+    #[inline]
+    pub fn run(
+        &self,
+        value: Option<&mut Bytes>,
+        observer: &mut impl Observer,
+    ) -> Result<Resolution> {
+        let (key, seq) = (self.key, self.reader.seq);
+        let mut resolver = Resolver::new(&self.reader.view, self.reader.engine.clock(), value);
+        for (index, buffer) in self.reader.view.buffers.iter().enumerate() {
+            let seq = buffer.visible_through(seq);
+            let versions = buffer.memtable.versions(key, self.index_hash, seq);
+            observer.buffer(index, versions.clone().next().is_some());
+            let deleted_at = buffer.covering(key).find_map(|found| newest_through(found, seq));
+            deleted_at.inspect(|_| observer.covered());
+            if resolver.visit(versions.map(Ok), deleted_at, None)? {
+                return resolver.finish(key);
+            }
+        }
+        let mut scratch = Vec::new();
+        for (run, &table) in self.tables.iter().enumerate() {
+            let Some(table) = table else {
+                observer.out_of_range(run);
+                continue;
+            };
+            let filter = self.filter_of(table);
+            let mut stack = None;
+            if filter.is_some_and(|filter| !filter.contains_hash(self.hash)) {
+                observer.table(run, table, Probe::RuledOut);
+                if !self.reader.view.tree.runs[run].has_range_deletes {
+                    continue;
+                }
+            } else {
+                stack = (table.get(key, self.hash, &mut scratch)).map_err(|e| table.error(e))?;
+                let (filtered, found) = (filter.is_some(), stack.is_some());
+                observer.table(run, table, Probe::Sought { filtered, found });
+            }
+            let covering = table.range_deletes().covering(key);
+            let deleted_at = covering.and_then(|found| newest_through(found, seq));
+            deleted_at.inspect(|_| observer.covered());
+            let settled = match stack {
+                Some(stack) => {
+                    resolver.visit(visible(stack, table, seq), deleted_at, Some(table))?
+                }
+                None => deleted_at.is_some(),
+            };
+            if settled {
+                break;
+            }
+        }
+        resolver.finish(key)
+    }
+
+    /// False if memory alone shows that the key is absent.
+    pub fn may_find(&self) -> bool {
+        match self.newest_in_memory() {
+            Some(kind) => kind != Kind::Delete,
+            None => self.first_seek().is_some(),
+        }
+    }
+
+    #[inline]
+    pub fn newest_in_memory(&self) -> Option<Kind> {
+        self.reader.view.buffers.iter().find_map(|buffer| {
+            let seq = buffer.visible_through(self.reader.seq);
+            Some(buffer.memtable.versions(self.key, self.index_hash, seq).next()?.kind)
+        })
+    }
+
+    /// The newest table that is not ruled out.
+    #[inline]
+    pub fn first_seek(&self) -> Option<&'a LiveTable> {
+        self.tables.iter().flatten().copied().find(|table| {
+            (self.filter_of(table)).is_none_or(|filter| filter.contains_hash(self.hash))
+        })
+    }
+
+    #[inline]
+    fn filter_of(&self, table: &'a LiveTable) -> Option<&'a BlockedBloom> {
+        (table.filters.keys.as_ref()).filter(|_| self.reader.engine.options.use_filters)
+    }
+}
+
+/// Counts a lookup for its keyspace, and each probe for its table.
+pub(super) struct Counting<'a> {
+    space: &'a ThreadCounts,
+}
+
+impl<'a> Counting<'a> {
+    #[inline]
+    pub fn new(space: &'a Space) -> Self {
+        let space = space.counters.of_this_thread();
+        space.add(Counts::LOOKUP);
+        Self { space }
+    }
+}
+
+impl Observer for Counting<'_> {
+    #[inline]
+    fn table(&mut self, _run: usize, table: &LiveTable, probe: Probe) {
+        let counts = match probe {
+            Probe::RuledOut => Counts::SEEK_AVOIDED,
+            Probe::Sought { filtered, found } => Counts::seek(filtered, found),
+        };
+        self.space.add(counts);
+        table.counters.of_this_thread().add(counts);
+    }
+}

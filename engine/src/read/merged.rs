@@ -1,0 +1,199 @@
+//! The keys of several layers, merged into one order. Scans and compactions both walk it.
+
+use std::cmp::Ordering;
+
+use either::Either;
+use seekless_sstable::key::compare;
+use seekless_sstable::{KeyRange, Seq, Version};
+use smallvec::SmallVec;
+
+use super::resolve::visible;
+use super::{Layers, RunCursor};
+use crate::Result;
+use crate::memtable::MemtableCursor;
+use crate::version::LiveTable;
+
+pub(crate) struct Merged {
+    /// By rank. A memtable gives several, which share no key.
+    sources: Vec<Source>,
+    /// The sources that are on a row, with the nearest key first and ties by rank.
+    ///
+    /// One run usually holds most keys, so its source usually stays first after one comparison.
+    /// A tree would make several for every row.
+    order: SmallVec<[usize; 12]>,
+    /// How many sources are on the nearest key.
+    ties: usize,
+    forward: bool,
+}
+
+pub(crate) struct Source {
+    pub rank: usize,
+    /// How much of the layer is visible.
+    seq: Seq,
+    rows: Rows,
+}
+
+enum Rows {
+    Memory(MemtableCursor),
+    Run(RunCursor),
+}
+
+impl Merged {
+    /// Merges what a reader at `seq` sees in and around `range`, whose keys start with `prefix`.
+    /// It is on no key until [`seek`](Self::seek).
+    pub fn new(layers: Layers<'_>, seq: Seq, range: &KeyRange, prefix: &[u8]) -> Self {
+        let mut sources = Vec::with_capacity(layers.buffers.len() * 4 + layers.runs.len());
+        for (rank, buffer) in layers.buffers.iter().enumerate() {
+            let seq = buffer.visible_through(seq);
+            let cursors = buffer.memtable.cursors().map(Rows::Memory);
+            sources.extend(cursors.map(|rows| Source { rank, seq, rows }));
+        }
+        for (rank, run) in (layers.buffers.len()..).zip(layers.runs) {
+            let cursor = RunCursor::new(run, range, prefix).map(Rows::Run);
+            sources.extend(cursor.map(|rows| Source { rank, seq, rows }));
+        }
+        Self { sources, order: SmallVec::new(), ties: 0, forward: true }
+    }
+
+    #[inline]
+    pub fn is_forward(&self) -> bool {
+        self.forward
+    }
+
+    /// The sources that have the current key, newest first. None have it at the end.
+    #[inline]
+    pub fn current(&self) -> impl Iterator<Item = &Source> {
+        self.order[..self.ties].iter().map(|&index| &self.sources[index])
+    }
+
+    /// The newest source that has the current key.
+    #[inline]
+    pub fn newest(&self) -> Option<&Source> {
+        self.order.first().map(|&index| &self.sources[index])
+    }
+
+    /// Moves to the first key at or after `key` if `forward`, or else to the last key before it.
+    /// `None` stands after every key.
+    pub fn seek(&mut self, key: Option<&[u8]>, forward: bool) -> Result<()> {
+        (self.forward, self.ties) = (forward, 0);
+        self.order.clear();
+        self.reseek((0..self.sources.len()).collect(), key)
+    }
+
+    /// Moves the layers older than `rank` past `range`, which holds the current key.
+    pub fn skip(&mut self, rank: usize, range: &KeyRange) -> Result<()> {
+        let is_covered = |index: &usize| {
+            let source = &self.sources[*index];
+            source.rank > rank && range.contains(source.key())
+        };
+        let covered;
+        (covered, self.order) = self.order.iter().copied().partition(is_covered);
+        self.ties = 0;
+        let edge = if self.forward { range.end.key() } else { Some(&range.start[..]) };
+        self.reseek(covered, edge)
+    }
+
+    /// Moves to the next key in the direction of the last seek.
+    #[inline]
+    pub fn advance(&mut self) -> Result<()> {
+        // Each tied source sinks to its place among those behind it, which are in order.
+        for place in (0..self.ties).rev() {
+            let index = self.order[place];
+            if !self.sources[index].step(self.forward)? {
+                self.order.remove(place);
+            } else if self.sink(place) && place == 0 {
+                self.ties = 1;
+                return Ok(());
+            }
+        }
+        self.count_ties();
+        Ok(())
+    }
+
+    fn reseek(&mut self, indexes: SmallVec<[usize; 12]>, key: Option<&[u8]>) -> Result<()> {
+        // Every run starts loading its block before any waits for one.
+        for &index in &indexes {
+            if let Rows::Run(cursor) = &mut self.sources[index].rows {
+                cursor.aim(key);
+            }
+        }
+        for index in indexes {
+            let on_row = match &mut self.sources[index].rows {
+                Rows::Memory(cursor) => cursor.seek(key, self.forward),
+                Rows::Run(cursor) => cursor.seek(key, self.forward)?,
+            };
+            if on_row {
+                self.order.insert(0, index);
+                self.sink(0);
+            }
+        }
+        self.count_ties();
+        Ok(())
+    }
+
+    /// Moves the source at `place` back to where it belongs. Returns whether it stayed, with a
+    /// key strictly nearer than the next one's.
+    #[inline]
+    fn sink(&mut self, place: usize) -> bool {
+        let order = &mut self.order[place..];
+        let index = order[0];
+        let key = self.sources[index].key();
+        for next in 1..order.len() {
+            let other = order[next];
+            let nearness = match self.forward {
+                true => compare(key, self.sources[other].key()),
+                false => compare(self.sources[other].key(), key),
+            };
+            match nearness {
+                Ordering::Less => return next == 1,
+                Ordering::Equal if index < other => return false,
+                _ => order.swap(next - 1, next),
+            }
+        }
+        order.len() == 1
+    }
+
+    #[inline]
+    fn count_ties(&mut self) {
+        let mut keys = self.order.iter().map(|&index| self.sources[index].key());
+        self.ties = keys
+            .next()
+            .map_or(0, |nearest| 1 + keys.take_while(|key| compare(key, nearest).is_eq()).count());
+    }
+}
+
+impl Source {
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        match &self.rows {
+            Rows::Memory(cursor) => cursor.key(),
+            Rows::Run(cursor) => cursor.key(),
+        }
+    }
+
+    /// The table that the current row is in.
+    #[inline]
+    pub fn table(&self) -> Option<&LiveTable> {
+        match &self.rows {
+            Rows::Memory(_) => None,
+            Rows::Run(cursor) => Some(cursor.table()),
+        }
+    }
+
+    /// The visible versions of the current key, newest first.
+    #[inline]
+    pub fn versions(&self) -> impl Iterator<Item = Result<Version<'_>>> {
+        match &self.rows {
+            Rows::Memory(cursor) => Either::Left(cursor.versions(self.seq).map(Ok)),
+            Rows::Run(cursor) => Either::Right(visible(cursor.stack(), cursor.table(), self.seq)),
+        }
+    }
+
+    #[inline]
+    fn step(&mut self, forward: bool) -> Result<bool> {
+        match &mut self.rows {
+            Rows::Memory(cursor) => Ok(cursor.step(forward)),
+            Rows::Run(cursor) => cursor.step(forward),
+        }
+    }
+}

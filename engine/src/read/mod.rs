@@ -1,0 +1,105 @@
+//! Reads.
+//!
+//! A keyspace is a stack of layers, newest first: its buffers, and then its runs. A get asks each
+//! layer in turn (`lookup`). A scan merges them (`merged`, `scan`). Either way, `resolve` decides
+//! what the versions that it finds mean.
+
+mod changes;
+mod counters;
+mod explain;
+mod layers;
+mod len;
+mod lookup;
+mod merged;
+mod multi_get;
+mod resolve;
+mod run_cursor;
+mod scan;
+
+use std::sync::Arc;
+
+use arc_swap::Guard;
+use seekless_sstable::{Bytes, KeyRange, Seq, Timestamp};
+
+pub(crate) use changes::Footprint;
+pub(crate) use counters::{Counters, Counts};
+pub use explain::{Explanation, Outcome, Place, Step};
+pub(crate) use layers::Layers;
+pub(crate) use merged::Merged;
+pub(crate) use run_cursor::RunCursor;
+pub(crate) use scan::{SKIPPED_ROWS_PER_JOB, Scan, SkippedRows};
+
+use crate::Result;
+use crate::engine::Engine;
+use crate::limits::check_key;
+use crate::version::{Space, View};
+use lookup::{Counting, Lookup};
+
+/// One keyspace at one instant. Keyspaces, snapshots and transactions all read through it.
+pub(crate) struct Reader<'a> {
+    pub engine: &'a Engine,
+    pub space: &'a Arc<Space>,
+    pub view: Guard<Arc<View>>,
+    pub seq: Seq,
+}
+
+impl<'a> Reader<'a> {
+    /// Reads what is visible now.
+    #[inline]
+    pub fn now(engine: &'a Engine, space: &'a Arc<Space>) -> Self {
+        let (view, seq) = space.view_now(&engine.visible_seq);
+        Self { engine, space, view, seq }
+    }
+
+    /// The same instant in another `view`.
+    pub fn through(self, view: Arc<View>) -> Self {
+        let view = Guard::from_inner(view);
+        Self { view, ..self }
+    }
+
+    #[inline]
+    pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
+        let mut value = Bytes::default();
+        let found = self.resolve(key, Some(&mut value))?.exists;
+        Ok(found.then_some(value))
+    }
+
+    #[inline]
+    pub fn contains(&self, key: &[u8]) -> Result<bool> {
+        Ok(self.resolve(key, None)?.exists)
+    }
+
+    pub fn may_contain(&self, key: &[u8]) -> bool {
+        self.view.check().is_err() || Lookup::new(self, key).may_find()
+    }
+
+    /// Looks `key` up and counts the seeks. Without a `value` to fill, it reads only as far as
+    /// the newest version.
+    #[inline]
+    pub fn resolve(&self, key: &[u8], value: Option<&mut Bytes>) -> Result<Resolution> {
+        self.check(key)?;
+        Lookup::new(self, key).run(value, &mut Counting::new(self.space))
+    }
+
+    #[inline]
+    fn check(&self, key: &[u8]) -> Result<()> {
+        self.view.check()?;
+        check_key(key)
+    }
+
+    /// A scan of `range`, all of whose keys start with `prefix`.
+    pub fn scan(self, range: KeyRange, prefix: Bytes) -> Scan {
+        let view = Guard::into_inner(self.view);
+        Scan::new(view, self.seq, range, prefix)
+    }
+}
+
+/// What a key's versions came to.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Resolution {
+    pub exists: bool,
+    /// When the put under the value expires, or has expired.
+    pub expires_at: Option<Timestamp>,
+    /// How many merge operands went into the value.
+    pub operands: usize,
+}

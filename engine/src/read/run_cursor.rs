@@ -1,0 +1,98 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use seekless_sstable::{KeyRange, Stack, TableCursor};
+
+use crate::Result;
+use crate::version::{LiveTable, Run};
+
+/// A position among the rows of some of a run's tables. Each move returns whether it is on one.
+pub(crate) struct RunCursor {
+    run: Arc<Run>,
+    tables: Range<usize>,
+    index: usize,
+    cursor: TableCursor,
+}
+
+impl RunCursor {
+    /// A cursor over the tables that may have rows in `range`, if any may. All keys of the range
+    /// start with `prefix`.
+    pub fn new(run: &Arc<Run>, range: &KeyRange, prefix: &[u8]) -> Option<Self> {
+        let mut tables = run.overlapping(range);
+        // A table between two others of the range lies wholly inside it, so only the ends can go.
+        let lacks_prefix = |index: usize| !run.tables[index].filters.may_contain_prefix(prefix);
+        if !prefix.is_empty() {
+            tables.start += usize::from(!tables.is_empty() && lacks_prefix(tables.start));
+            tables.end -= usize::from(!tables.is_empty() && lacks_prefix(tables.end - 1));
+        }
+        (!tables.is_empty()).then(|| Self {
+            run: run.clone(),
+            index: tables.start,
+            tables,
+            cursor: TableCursor::default(),
+        })
+    }
+
+    #[inline]
+    pub fn table(&self) -> &LiveTable {
+        &self.run.tables[self.index]
+    }
+
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        self.cursor.key()
+    }
+
+    #[inline]
+    pub fn stack(&self) -> Stack<'_> {
+        self.cursor.stack(self.table())
+    }
+
+    /// The first half of a seek: finds the table, and starts loading its block.
+    pub fn aim(&mut self, key: Option<&[u8]>) {
+        let started = key.map_or(usize::MAX, |key| self.run.started_by(key));
+        self.index = started.saturating_sub(1).clamp(self.tables.start, self.tables.end - 1);
+        key.inspect(|key| TableCursor::prefetch(self.table(), key));
+    }
+
+    /// Moves to the first row at or after `key` if `forward`, or else to the last row before it.
+    /// `None` stands after every key. It must follow [`aim`](Self::aim) with the same key.
+    pub fn seek(&mut self, key: Option<&[u8]>, forward: bool) -> Result<bool> {
+        let table = &self.run.tables[self.index];
+        let on_row = match key {
+            Some(key) if table.range().end.is_after(key) => self.cursor.seek(table, key, forward),
+            _ if forward => Ok(false),
+            _ => self.cursor.last(table),
+        };
+        Ok(on_row.map_err(|error| table.error(error))? || self.enter_next_table(forward)?)
+    }
+
+    #[inline]
+    pub fn step(&mut self, forward: bool) -> Result<bool> {
+        let table = &self.run.tables[self.index];
+        let on_row = match forward {
+            true => self.cursor.next(table),
+            false => self.cursor.prev(table),
+        };
+        Ok(on_row.map_err(|error| table.error(error))? || self.enter_next_table(forward)?)
+    }
+
+    #[cold]
+    fn enter_next_table(&mut self, forward: bool) -> Result<bool> {
+        loop {
+            let next = self.index.wrapping_add_signed(if forward { 1 } else { -1 });
+            if !self.tables.contains(&next) {
+                return Ok(false);
+            }
+            self.index = next;
+            let table = &self.run.tables[next];
+            let on_row = match forward {
+                true => self.cursor.first(table),
+                false => self.cursor.last(table),
+            };
+            if on_row.map_err(|error| table.error(error))? {
+                return Ok(true);
+            }
+        }
+    }
+}

@@ -1,0 +1,110 @@
+use std::fmt::{self, Display, Formatter};
+
+use super::{FilterStats, KeyspaceStats, Stats};
+
+/// A summary, and a line for each run. The alternate form, `{:#}`, adds a line for each table.
+impl Display for Stats {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Self { lookups, seeks, seeks_avoided, false_positives, tables, table_entries, .. } =
+            self;
+        writeln!(
+            f,
+            "reads   {lookups} lookups, {seeks} seeks, {seeks_avoided} seeks avoided, {false_positives} false positives"
+        )?;
+        let [disk, logs] = [self.disk_bytes, self.log_bytes].map(Size);
+        writeln!(
+            f,
+            "disk    {disk}: {tables} tables of {table_entries} entries, and {logs} of logs"
+        )?;
+        let [filters, indexes, memtables] =
+            [self.filter_bytes, self.index_bytes, self.memtable_bytes].map(Size);
+        write!(f, "memory  {filters} of filters, {indexes} of indexes, {memtables} of memtables")?;
+        if let Some(amplification) = self.write_amplification() {
+            let (stalls, delay) = (self.stalls, self.stall_time + self.slowdown_time);
+            let debt = Size(self.compaction_debt_bytes);
+            write!(f, "\nwrites  {amplification:.1}x amplification, {debt} of compaction debt, ")?;
+            write!(f, "{stalls} stalls, delayed {delay:.1?}")?;
+        }
+        self.keyspaces.iter().try_for_each(|keyspace| {
+            f.write_str("\n\n")?;
+            keyspace.fmt(f)
+        })
+    }
+}
+
+impl Display for KeyspaceStats {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let [tables, values] = [self.table_bytes, self.value_file_bytes].map(Size);
+        write!(
+            f,
+            "keyspace {:?}: {} keys in memory, {tables} of tables",
+            self.name, self.memtable_keys
+        )?;
+        if self.value_file_bytes > 0 {
+            write!(f, ", {values} of large values ({} unused)", Size(self.value_garbage_bytes))?;
+        }
+        if self.runs.is_empty() {
+            return Ok(());
+        }
+        write!(
+            f,
+            "\n  {:<14}{:>10}{:>11}{:>9}{:>7}{:>6}",
+            "", "size", "keys", "bits/key", "probes", "fill"
+        )?;
+        write!(f, "{:>11}{:>11}{:>10}{:>10}", "checks", "avoided", "predicted", "observed")?;
+        for (index, run) in self.runs.iter().enumerate() {
+            write_line(f, &format!("run {index}"), run.size_bytes, &run.filter)?;
+            for table in &run.tables {
+                if f.alternate() || table.filter.is_suspect {
+                    write_line(
+                        f,
+                        &format!("  table {}", table.number),
+                        table.size_bytes,
+                        &table.filter,
+                    )?;
+                }
+            }
+        }
+        write!(
+            f,
+            "\n  100 absent keys should waste {:.2} seeks.",
+            self.predicted_seeks_per_100_absent
+        )?;
+        if self.filter.false_positives > 0 {
+            let (saved, added) = (self.seeks_saved_by_more_memory, self.seeks_added_by_less_memory);
+            write!(f, "\n  A quarter more filter memory would have saved about {saved} seeks, ")?;
+            write!(f, "and a quarter less would have added about {added}.")?;
+        }
+        Ok(())
+    }
+}
+
+fn write_line(
+    f: &mut Formatter<'_>,
+    name: &str,
+    size_bytes: u64,
+    filter: &FilterStats,
+) -> fmt::Result {
+    let FilterStats { keys, bits_per_key, probes, checks, seeks_avoided, .. } = filter;
+    let percent = |share: f64| format!("{:.3}%", share * 100.0);
+    let (predicted, observed) =
+        (percent(filter.predicted_rate), filter.observed_rate.map_or("-".into(), percent));
+    write!(f, "\n  {name:<14}{:>10}{keys:>11}{bits_per_key:>9.1}{probes:>7.0}", Size(size_bytes))?;
+    write!(
+        f,
+        "{:>5.0}%{checks:>11}{seeks_avoided:>11}{predicted:>10}{observed:>10}",
+        filter.fill_ratio * 100.0
+    )?;
+    f.write_str(if filter.is_suspect { "  worse than predicted" } else { "" })
+}
+
+struct Size(u64);
+
+impl Display for Size {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let power = self.0.checked_ilog(1000).unwrap_or(0).min(4);
+        let unit = ["B", "kB", "MB", "GB", "TB"][power as usize];
+        let amount = self.0 as f64 / 1000f64.powi(power as i32);
+        f.pad(&format!("{amount:.*} {unit}", usize::from(power > 0)))
+    }
+}

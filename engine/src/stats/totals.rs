@@ -1,0 +1,61 @@
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::Stats;
+use crate::read::Counts;
+
+/// Running totals of writes and background work.
+#[derive(Default)]
+pub(crate) struct Totals {
+    logged_bytes: AtomicU64,
+    active_memtable_bytes: AtomicU64,
+    /// Those that change seldom. Only the fields that the methods here touch are in use.
+    rest: Mutex<(Stats, Counts)>,
+}
+
+impl Totals {
+    /// Only the holder of the writer's turn may call this, so it needs no atomic addition.
+    #[inline]
+    pub fn note_write(&self, logged_bytes: usize, active_memtable_bytes: usize) {
+        (self.logged_bytes).store(self.logged_bytes.load(Relaxed) + logged_bytes as u64, Relaxed);
+        (self.active_memtable_bytes).store(active_memtable_bytes as u64, Relaxed);
+    }
+
+    pub fn note_ingest(&self, bytes: u64) {
+        self.rest.lock().0.ingested_bytes += bytes;
+    }
+
+    pub fn note_flush(&self, bytes: u64) {
+        self.rest.lock().0.flushed_bytes += bytes;
+    }
+
+    pub fn note_compaction(&self, bytes: u64) {
+        self.rest.lock().0.compacted_bytes += bytes;
+    }
+
+    pub fn note_stall(&self, time: Duration) {
+        let stats = &mut self.rest.lock().0;
+        stats.stalls += 1;
+        stats.stall_time += time;
+    }
+
+    pub fn note_slowdown(&self, time: Duration) {
+        self.rest.lock().0.slowdown_time += time;
+    }
+
+    /// Keeps a dropped keyspace's reads in the database's counts.
+    pub fn note_dropped(&self, counts: Counts) {
+        let dropped = &mut self.rest.lock().1;
+        *dropped = *dropped + counts;
+    }
+
+    /// The totals, and the read counts of dropped keyspaces.
+    pub(super) fn read(&self) -> (Stats, Counts) {
+        let (mut stats, dropped) = self.rest.lock().clone();
+        stats.logged_bytes = self.logged_bytes.load(Relaxed);
+        stats.memtable_bytes = self.active_memtable_bytes.load(Relaxed);
+        (stats, dropped)
+    }
+}

@@ -1,0 +1,175 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use seekless_sstable::Seq;
+
+use super::{
+    DEFAULT_KEYSPACE, KeyspaceId, LiveTable, LiveValues, Manifest, Run, Settings, Space,
+    StoredSettings, Tree, View,
+};
+use crate::fs::{FileName, Folder, StoredFile};
+use crate::{Error, Result};
+
+/// What the manifest says, with every file open.
+#[derive(Clone, Default)]
+pub(crate) struct Catalog {
+    pub next_keyspace_id: KeyspaceId,
+    /// No table holds a greater sequence number.
+    pub last_seq: Seq,
+    /// Oldest first. The log after the active one is listed before it is used, so that a missing
+    /// log is never mistaken for one that was not yet made.
+    pub logs: Vec<Arc<StoredFile>>,
+    pub keyspaces: BTreeMap<KeyspaceId, KeyspaceEntry>,
+}
+
+#[derive(Clone)]
+pub(crate) struct KeyspaceEntry {
+    pub space: Arc<Space>,
+    pub settings: Arc<Settings>,
+    pub tree: Arc<Tree>,
+}
+
+impl KeyspaceEntry {
+    pub fn new(settings: Settings, tree: Arc<Tree>) -> Self {
+        let settings = Arc::new(settings);
+        Self { space: Space::new(View::new(settings.clone(), tree.clone())), settings, tree }
+    }
+
+    /// Puts a run of `tables` on top of the others.
+    pub fn add_run(&mut self, id: u64, tables: Vec<Arc<LiveTable>>, values: Vec<Arc<LiveValues>>) {
+        if !tables.is_empty() {
+            let runs = [&[Run::new(id, tables)], &self.tree.runs[..]].concat();
+            self.tree = self.tree.with(runs, values);
+        }
+    }
+}
+
+impl Catalog {
+    /// The catalog of a database that has just been created.
+    pub fn new() -> Self {
+        let mut catalog = Self::default();
+        catalog.add_keyspace(DEFAULT_KEYSPACE);
+        catalog
+    }
+
+    pub fn add_keyspace(&mut self, name: &str) -> &mut KeyspaceEntry {
+        let id = self.next_keyspace_id;
+        self.next_keyspace_id += 1;
+        let settings = Settings::new(StoredSettings::new(id, name));
+        (self.keyspaces.entry(id)).or_insert(KeyspaceEntry::new(settings, Arc::default()))
+    }
+
+    pub fn named(&self, name: &str) -> Result<&KeyspaceEntry> {
+        let entry = self.keyspaces.values().find(|entry| entry.space.name == name);
+        entry.ok_or_else(|| no_keyspace(name))
+    }
+
+    pub fn entry(&self, space: &Space) -> Result<&KeyspaceEntry> {
+        self.keyspaces.get(&space.id).ok_or_else(|| no_keyspace(&space.name))
+    }
+
+    pub fn entry_mut(&mut self, space: &Space) -> Result<&mut KeyspaceEntry> {
+        self.keyspaces.get_mut(&space.id).ok_or_else(|| no_keyspace(&space.name))
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &Arc<LiveTable>> {
+        self.keyspaces.values().flat_map(|entry| entry.tree.tables())
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &Arc<LiveValues>> {
+        let used = self.keyspaces.values().flat_map(|entry| entry.tree.values.values());
+        used.map(|used| &used.file)
+    }
+
+    pub fn files(&self) -> BTreeMap<FileName, &Arc<StoredFile>> {
+        let tables = self.tables().map(|table| &table.file.stored);
+        let filters = self.tables().filter_map(|table| table.filters_file.as_ref());
+        let values = self.values().map(|file| &file.stored);
+        let files = tables.chain(filters).chain(values).chain(&self.logs);
+        files.map(|file| (file.name, file)).collect()
+    }
+
+    pub fn filter_bytes(&self) -> usize {
+        self.tables().map(|table| table.filters.size_bytes()).sum()
+    }
+
+    /// Drops filters until the rest fit `budget_bytes`, from the oldest runs, where a byte saves
+    /// the fewest seeks. Background work then rebuilds them smaller.
+    pub fn shed_filters(&mut self, budget_bytes: usize) {
+        let mut excess = self.filter_bytes().saturating_sub(budget_bytes);
+        for entry in self.keyspaces.values_mut() {
+            let mut shed = BTreeMap::new();
+            for table in entry.tree.tables().rev() {
+                if excess > 0 && table.filters.size_bytes() > 0 {
+                    excess = excess.saturating_sub(table.filters.size_bytes());
+                    shed.insert(table.number(), table.without_filters());
+                }
+            }
+            if !shed.is_empty() {
+                entry.tree = entry.tree.replacing(|table| shed.remove(&table.number()));
+            }
+        }
+    }
+
+    /// Makes this the durable state of `folder`, in place of `old`. New files must be synced.
+    pub fn store(&self, folder: &Folder, old: &Self) -> Result<()> {
+        let (files, old_files) = (self.files(), old.files());
+        if files.keys().any(|name| !old_files.contains_key(name)) {
+            folder.sync()?;
+        }
+        files.values().for_each(|file| file.keep());
+        folder.replace_manifest(&self.manifest(folder.next_number()).encode())?;
+        let replaced = old_files.into_iter().filter(|(name, _)| !files.contains_key(name));
+        replaced.for_each(|(_, file)| file.retire());
+        Ok(())
+    }
+
+    pub fn manifest(&self, next_file_number: u64) -> Manifest {
+        let keyspaces = self.keyspaces.values().map(|entry| {
+            let runs = entry.tree.runs.iter().filter(|run| !run.tables.is_empty());
+            let runs = runs.map(|run| run.tables.iter().map(|table| table.entry()).collect());
+            (entry.settings.stored.clone(), runs.collect())
+        });
+        Manifest {
+            next_file_number,
+            next_keyspace_id: self.next_keyspace_id,
+            last_seq: self.last_seq,
+            logs: self.logs.iter().map(|log| log.name.number).collect(),
+            keyspaces: keyspaces.collect(),
+        }
+    }
+
+    /// Shows readers this catalog in place of `old`. A buffer goes when its log does.
+    pub fn publish(&self, old: &Self) {
+        let is_listed = |log: u64| self.logs.iter().any(|file| file.name.number == log);
+        for entry in self.keyspaces.values() {
+            let view = entry.space.view();
+            let is_current = Arc::ptr_eq(&view.tree, &entry.tree)
+                && Arc::ptr_eq(&view.settings, &entry.settings)
+                && view.buffers.iter().all(|buffer| is_listed(buffer.log));
+            drop(view);
+            if !is_current {
+                entry.space.update(|view| {
+                    let mut view = view.clone();
+                    (view.tree, view.settings) = (entry.tree.clone(), entry.settings.clone());
+                    view.buffers.retain(|buffer| is_listed(buffer.log));
+                    view
+                });
+            }
+        }
+        self.retire_dropped(old);
+    }
+
+    /// Fails all further use of the keyspaces that `old` has and this catalog lacks.
+    pub fn retire_dropped(&self, old: &Self) {
+        for (id, KeyspaceEntry { space, .. }) in &old.keyspaces {
+            if !self.keyspaces.contains_key(id) {
+                space.update(|view| view.gone(no_keyspace(&space.name)));
+            }
+        }
+    }
+}
+
+fn no_keyspace(name: &str) -> Error {
+    Error::NoKeyspace { name: name.into() }
+}

@@ -1,0 +1,137 @@
+//! Open tables and value files, each tied to its file on disk.
+
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
+
+use seekless_filter::BlockedBloom;
+use seekless_sstable::{Source, Table, TableFilters, ValueFile};
+
+use super::{StoredSettings, TableEntry};
+use crate::Result;
+use crate::fs::StoredFile;
+use crate::read::Counters;
+
+pub(crate) struct TableFile {
+    pub table: Table,
+    pub source: Arc<dyn Source>,
+    pub stored: Arc<StoredFile>,
+}
+
+impl TableFile {
+    pub fn open(stored: Arc<StoredFile>) -> Result<Self> {
+        let source = stored.open()?;
+        let table = Table::open(source.clone(), stored.name.number);
+        Ok(Self { table: table.map_err(|error| stored.read_error(error))?, source, stored })
+    }
+
+    /// Loads the filters from `replacement` if there is one, or else from the table.
+    pub fn read_filters(&self, replacement: Option<&StoredFile>) -> Result<TableFilters> {
+        match replacement {
+            Some(file) => TableFilters::from_file(&file.read()?, self.stored.name.number)
+                .map_err(|error| file.read_error(error)),
+            None => (self.table.read_filters()).map_err(|error| self.stored.read_error(error)),
+        }
+    }
+}
+
+/// A table with the filters that are now in memory for it.
+pub(crate) struct LiveTable {
+    pub filters: TableFilters,
+    /// What these filters have answered.
+    pub counters: Counters,
+    pub file: Arc<TableFile>,
+    /// Set once the filters have been rebuilt.
+    pub filters_file: Option<Arc<StoredFile>>,
+    quality: OnceLock<FilterQuality>,
+}
+
+/// Figures that take a pass over a filter, and so are worked out once.
+#[derive(Clone, Copy)]
+pub(crate) struct FilterQuality {
+    pub fill_ratio: f64,
+    pub predicted_rate: f64,
+}
+
+impl LiveTable {
+    pub fn new(
+        file: Arc<TableFile>,
+        filters: TableFilters,
+        filters_file: Option<Arc<StoredFile>>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            filters,
+            counters: Counters::default(),
+            file,
+            filters_file,
+            quality: OnceLock::new(),
+        })
+    }
+
+    /// The same table, ruling nothing out until its filters are rebuilt.
+    pub fn without_filters(&self) -> Arc<Self> {
+        Self::new(self.file.clone(), TableFilters::default(), self.filters_file.clone())
+    }
+
+    pub fn number(&self) -> u64 {
+        self.file.stored.name.number
+    }
+
+    pub fn entry(&self) -> TableEntry {
+        TableEntry {
+            number: self.number(),
+            base_seq: self.base_seq(),
+            filters_file: self.filters_file.as_ref().map(|file| file.name.number),
+        }
+    }
+
+    /// The size of the table together with its separated values.
+    pub fn data_bytes(&self) -> u64 {
+        self.size_bytes() + self.properties().separated_bytes.values().sum::<u64>()
+    }
+
+    /// The keys and prefixes that its filters are sized for.
+    pub fn filter_entries(&self) -> u64 {
+        let prefixes = self.filters.prefixes.as_ref();
+        self.properties().keys + prefixes.map_or(0, |(_, filter)| filter.keys().min(1 << 32))
+    }
+
+    pub fn filter_quality(&self) -> FilterQuality {
+        let filter = self.filters.keys.as_ref();
+        *self.quality.get_or_init(|| FilterQuality {
+            fill_ratio: filter.map_or(1.0, BlockedBloom::fill_ratio),
+            predicted_rate: filter.map_or(1.0, BlockedBloom::predicted_rate),
+        })
+    }
+
+    pub fn epoch(&self) -> u64 {
+        StoredSettings::from_label(&self.properties().label).map_or(0, |(epoch, _)| epoch)
+    }
+
+    #[cold]
+    pub fn error(&self, error: seekless_sstable::Error) -> crate::Error {
+        self.file.stored.read_error(error)
+    }
+}
+
+impl Deref for LiveTable {
+    type Target = Table;
+
+    #[inline]
+    fn deref(&self) -> &Table {
+        &self.file.table
+    }
+}
+
+pub(crate) struct LiveValues {
+    pub values: ValueFile,
+    pub source: Arc<dyn Source>,
+    pub stored: Arc<StoredFile>,
+}
+
+impl LiveValues {
+    pub fn open(stored: Arc<StoredFile>) -> Result<Arc<Self>> {
+        let source = stored.open()?;
+        let values = ValueFile::open(source.clone()).map_err(|error| stored.read_error(error))?;
+        Ok(Arc::new(Self { values, source, stored }))
+    }
+}

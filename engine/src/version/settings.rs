@@ -1,0 +1,89 @@
+use seekless_sstable::Malformed;
+use seekless_sstable::encoding::{Reader, put_bytes, put_option, put_varint};
+
+use crate::keyspace_options::CompactionFilter;
+use crate::{Error, MergeOperator, PrefixRule, Result};
+
+/// Never used twice, so old log records cannot land in a new keyspace with an old name.
+pub(crate) type KeyspaceId = u64;
+
+/// The name of the keyspace that a [`Db`](crate::Db) derefs to.
+pub const DEFAULT_KEYSPACE: &str = "default";
+
+/// What the manifest keeps about a keyspace. Each table repeats it, for a salvage.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct StoredSettings {
+    pub id: KeyspaceId,
+    pub name: String,
+    pub compression: bool,
+    pub prefix_rule: Option<PrefixRule>,
+    pub operator_name: Option<String>,
+}
+
+impl StoredSettings {
+    pub fn new(id: KeyspaceId, name: &str) -> Self {
+        Self { id, name: name.into(), compression: true, prefix_rule: None, operator_name: None }
+    }
+
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        put_varint(out, self.id);
+        put_bytes(out, self.name.as_bytes());
+        out.push(self.compression.into());
+        put_option(out, self.prefix_rule, PrefixRule::encode);
+        put_option(out, self.operator_name.as_deref().map(str::as_bytes), put_bytes);
+    }
+
+    pub fn decode(reader: &mut Reader<'_>) -> std::result::Result<Self, Malformed> {
+        Ok(Self {
+            id: reader.count()?,
+            name: reader.text()?.into(),
+            compression: reader.option(|_| Ok(()))?.is_some(),
+            prefix_rule: reader.option(PrefixRule::decode)?,
+            operator_name: reader.option(Reader::text)?.map(String::from),
+        })
+    }
+
+    /// A table's label: its `epoch`, which is greater for newer data, and then these settings.
+    pub fn to_label(&self, epoch: u64) -> Vec<u8> {
+        let mut label = Vec::new();
+        put_varint(&mut label, epoch);
+        self.encode(&mut label);
+        label
+    }
+
+    pub fn from_label(label: &[u8]) -> Option<(u64, Self)> {
+        let mut reader = Reader(label);
+        Some((reader.count().ok()?, Self::decode(&mut reader).ok()?))
+    }
+}
+
+/// A keyspace's stored settings, with the functions that it was given since opening.
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub stored: StoredSettings,
+    pub operator: Option<MergeOperator>,
+    pub compaction_filter: Option<CompactionFilter>,
+}
+
+impl Settings {
+    pub fn new(stored: StoredSettings) -> Self {
+        Self {
+            operator: stored.operator_name.as_deref().and_then(MergeOperator::named),
+            compaction_filter: None,
+            stored,
+        }
+    }
+
+    pub fn operator(&self) -> Result<&MergeOperator> {
+        let keyspace = &self.stored.name;
+        self.operator.as_ref().ok_or_else(|| match &self.stored.operator_name {
+            Some(operator) => Error::MissingMergeOperator {
+                keyspace: keyspace.clone(),
+                operator: operator.clone(),
+            },
+            None => Error::invalid(format!(
+                "keyspace {keyspace:?} has no merge operator; give it one with `keyspace_with`"
+            )),
+        })
+    }
+}

@@ -1,0 +1,51 @@
+//! Adding finished tables to keyspaces, as one write that is newer than all before it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
+
+use crate::Result;
+use crate::compaction::NewRun;
+use crate::engine::Engine;
+use crate::version::Space;
+
+impl Engine {
+    /// Adds `runs`, of which a later one is the newer, all at once.
+    pub fn ingest(&self, mut runs: Vec<(Arc<Space>, NewRun)>) -> Result<()> {
+        self.check_writable()?;
+        runs.retain(|(_, run)| run.range().is_some());
+        if runs.is_empty() {
+            return Ok(());
+        }
+        // A buffer would hide the new tables, and so would its log when replayed.
+        let has_buffers = || runs.iter().any(|(space, _)| !space.view().buffers.is_empty());
+        if has_buffers() {
+            // Most of the flushing can be done before other writers have to wait.
+            self.flush()?;
+        }
+        let mut writer = self.writer.lock();
+        self.check_writable()?;
+        if has_buffers() {
+            self.flush_in_turn(&mut writer)?;
+        }
+        // No crash may keep the tables and lose an earlier write.
+        self.sync()?;
+
+        let seq = writer.memtables.last_seq + 1;
+        let ranges: Vec<_> =
+            (runs.iter()).filter_map(|(space, run)| Some((space.id, run.range()?))).collect();
+        self.commit(|catalog| {
+            catalog.last_seq = seq;
+            for (space, run) in runs {
+                self.totals.note_ingest(run.size_bytes());
+                run.add_to(catalog.entry_mut(&space)?, &self.folder, seq);
+            }
+            Ok(())
+        })?;
+        writer.memtables.last_seq = seq;
+        self.visible_seq.fetch_max(seq, Release);
+        (ranges.iter())
+            .for_each(|(keyspace, range)| writer.tell_watchers_of_ingest(*keyspace, range));
+        self.wake_workers();
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use seekless_sstable::{Seq, Version};
+
+use super::Op;
+use crate::memtable::{Buffer, IndexHash, MemtableWriter};
+use crate::version::{Horizon, KeyspaceId, Space};
+
+/// About what a range delete takes beside its bounds: it can cut an older one in two.
+const RANGE_DELETE_BYTES: usize = 200;
+
+/// The buffers that the writes of one log go into, one for each keyspace that has any.
+///
+/// The live writer, recovery, transactions and bulk loads all apply writes through it.
+pub(crate) struct Memtables {
+    pub log: u64,
+    pub last_seq: Seq,
+    pub size_bytes: usize,
+    active: BTreeMap<KeyspaceId, Active>,
+    /// How many keys each keyspace took last time, so that its index need not grow.
+    expected_keys: BTreeMap<KeyspaceId, usize>,
+}
+
+struct Active {
+    writer: MemtableWriter,
+    buffer: Buffer,
+    /// Whether the keyspace's view has this very buffer.
+    is_shown: bool,
+}
+
+impl Memtables {
+    pub fn new(log: u64, last_seq: Seq) -> Self {
+        Self {
+            log,
+            last_seq,
+            size_bytes: 0,
+            active: BTreeMap::new(),
+            expected_keys: BTreeMap::new(),
+        }
+    }
+
+    /// Empty memtables for the next `log`.
+    pub fn successor(&self, log: u64) -> Self {
+        let keys = |(id, buffer): (KeyspaceId, &Buffer)| (id, buffer.memtable.keys() as usize);
+        Self { expected_keys: self.buffers().map(keys).collect(), ..Self::new(log, self.last_seq) }
+    }
+
+    pub fn buffers(&self) -> impl Iterator<Item = (KeyspaceId, &Buffer)> {
+        self.active.iter().map(|(&id, active)| (id, &active.buffer))
+    }
+
+    pub fn buffer(&self, id: KeyspaceId) -> Option<&Buffer> {
+        self.active.get(&id).map(|active| &active.buffer)
+    }
+
+    pub fn writer(&mut self, id: KeyspaceId) -> Option<&mut MemtableWriter> {
+        self.active.get_mut(&id).map(|active| &mut active.writer)
+    }
+
+    #[inline]
+    pub fn prefetch(&self, op: &Op<'_>) {
+        if let (Op::Row(_, key, _), Some(buffer)) = (op, self.buffer(op.keyspace())) {
+            buffer.memtable.prefetch(IndexHash::of(key));
+        }
+    }
+
+    /// Applies `op` with the next sequence number. Only a range delete asks for the `horizon`.
+    #[inline]
+    pub fn apply(&mut self, op: &Op<'_>, horizon: impl FnOnce() -> Horizon) {
+        self.last_seq += 1;
+        let (id, seq) = (op.keyspace(), self.last_seq);
+        let active = self.active.entry(id).or_insert_with(|| {
+            let writer = MemtableWriter::new(self.expected_keys.remove(&id).unwrap_or(0));
+            self.size_bytes += writer.size_bytes();
+            Active {
+                buffer: Buffer::new(self.log, writer.memtable().clone()),
+                writer,
+                is_shown: false,
+            }
+        });
+        match op {
+            Op::Row(_, key, version) => {
+                let size_before = active.writer.size_bytes();
+                (active.writer).insert(key, IndexHash::of(key), &Version { seq, ..*version });
+                self.size_bytes += active.writer.size_bytes() - size_before;
+            }
+            Op::DeleteRange(_, range) => {
+                let horizon = horizon();
+                (active.buffer).delete_range(range.clone(), seq, |seqs| horizon.thin(seqs));
+                active.is_shown = false;
+                self.size_bytes += RANGE_DELETE_BYTES + op.max_encoded_len();
+            }
+        }
+    }
+
+    /// Puts the keyspace's buffer into its view, if it is new or has new range deletes.
+    #[inline]
+    pub fn show(&mut self, space: &Arc<Space>) {
+        if let Some(active) = self.active.get_mut(&space.id).filter(|active| !active.is_shown) {
+            space.update(|view| view.with_buffer(active.buffer.clone()));
+            active.is_shown = true;
+        }
+    }
+}

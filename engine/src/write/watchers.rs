@@ -1,0 +1,159 @@
+//! The queues between the writer and those who watch for changes.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Acquire};
+use std::time::Instant;
+
+use parking_lot::{Condvar, Mutex};
+use seekless_sstable::{KeyRange, Kind, Seq};
+
+use super::{Op, Writer};
+use crate::Change;
+use crate::environment::to_system_time;
+use crate::version::KeyspaceId;
+
+/// A queue holds this much, or one change of any size.
+const MAX_QUEUED_BYTES: usize = 8 << 20;
+
+pub(crate) struct Subscription {
+    pub keyspace: KeyspaceId,
+    range: KeyRange,
+    queue: Mutex<Queue>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Queue {
+    /// Changes are queued in the writer's turn, which keeps their order, and are handed out only
+    /// once their sequence number is visible.
+    changes: VecDeque<(Seq, usize, Change)>,
+    size_bytes: usize,
+    has_ended: bool,
+}
+
+impl Subscription {
+    pub fn new(keyspace: KeyspaceId, prefix: &[u8]) -> Arc<Self> {
+        Arc::new(Self {
+            keyspace,
+            range: KeyRange::prefix(prefix),
+            queue: Mutex::default(),
+            changed: Condvar::new(),
+        })
+    }
+
+    pub fn wake(&self) {
+        // Taking the lock keeps this from falling between a watcher's check and its wait.
+        drop(self.queue.lock());
+        self.changed.notify_all();
+    }
+
+    pub fn end(&self) {
+        self.queue.lock().has_ended = true;
+        self.changed.notify_all();
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.queue.lock().has_ended
+    }
+
+    /// The next visible change. Returns `None` at the `deadline`, or once no more will come.
+    pub fn take(&self, visible_seq: &AtomicU64, deadline: Option<Instant>) -> Option<Change> {
+        let mut queue = self.queue.lock();
+        loop {
+            let visible = visible_seq.load(Acquire);
+            if let Some((_, bytes, change)) =
+                queue.changes.pop_front_if(|(seq, ..)| *seq <= visible)
+            {
+                queue.size_bytes -= bytes;
+                return Some(change);
+            }
+            match deadline {
+                _ if queue.has_ended => return None,
+                Some(deadline) if deadline <= Instant::now() => return None,
+                Some(deadline) => drop(self.changed.wait_until(&mut queue, deadline)),
+                None => self.changed.wait(&mut queue),
+            }
+        }
+    }
+
+    /// Queues the change that `make` returns, or counts it as missed if there is no room.
+    fn push(&self, seq: Seq, data_bytes: usize, make: impl FnOnce() -> Change) {
+        let queue = &mut *self.queue.lock();
+        let bytes = data_bytes + size_of::<(Seq, usize, Change)>();
+        let is_full = queue.size_bytes > 0 && queue.size_bytes + bytes > MAX_QUEUED_BYTES;
+        match queue.changes.back_mut() {
+            Some((at, _, Change::Lagged { missed })) if is_full => {
+                (*at, *missed) = (seq, *missed + 1)
+            }
+            _ if is_full => queue.changes.push_back((seq, 0, Change::Lagged { missed: 1 })),
+            _ => {
+                queue.size_bytes += bytes;
+                queue.changes.push_back((seq, bytes, make()));
+            }
+        }
+    }
+}
+
+impl Writer {
+    /// Queues `op`, the write applied last, for those who watch its keys.
+    pub(super) fn tell_watchers(&mut self, op: &Op<'_>, notified: &mut Vec<Arc<Subscription>>) {
+        let touches = |range: &KeyRange| match op {
+            Op::Row(_, key, _) => range.contains(key),
+            Op::DeleteRange(_, deleted) => range.overlaps(deleted),
+        };
+        for watcher in self.watchers_of(op.keyspace(), touches) {
+            watcher.push(self.memtables.last_seq, op.max_encoded_len(), || change_for(op));
+            if !notified.iter().any(|known| Arc::ptr_eq(known, watcher)) {
+                notified.push(watcher.clone());
+            }
+        }
+    }
+
+    /// Tells those who watch part of `range` that rows were ingested there, and are visible.
+    pub(super) fn tell_watchers_of_ingest(&self, keyspace: KeyspaceId, range: &KeyRange) {
+        for watcher in self.watchers_of(keyspace, |watched| watched.overlaps(range)) {
+            watcher.push(self.memtables.last_seq, 0, || Change::Ingest);
+            watcher.wake();
+        }
+    }
+
+    /// Ends the subscriptions that `is_over` picks.
+    pub fn end_watchers(&mut self, is_over: impl Fn(&Subscription) -> bool) {
+        (self.watchers.extract_if(.., |watcher| is_over(watcher)))
+            .for_each(|watcher| watcher.end());
+    }
+
+    fn watchers_of(
+        &self,
+        keyspace: KeyspaceId,
+        touches: impl Fn(&KeyRange) -> bool,
+    ) -> impl Iterator<Item = &Arc<Subscription>> {
+        // A subscription that only this list still holds has no watcher.
+        self.watchers.iter().filter(move |watcher| {
+            watcher.keyspace == keyspace
+                && Arc::strong_count(watcher) > 1
+                && touches(&watcher.range)
+        })
+    }
+}
+
+fn change_for(op: &Op<'_>) -> Change {
+    match op {
+        Op::Row(_, key, version) => {
+            let (key, bytes) = ((*key).into(), version.bytes.into());
+            match version.kind {
+                Kind::Put => Change::Put {
+                    key,
+                    value: bytes,
+                    expires_at: version.expires_at.map(to_system_time),
+                },
+                Kind::Delete => Change::Delete { key },
+                Kind::Merge => Change::Merge { key, operand: bytes },
+            }
+        }
+        Op::DeleteRange(_, range) => {
+            Change::DeleteRange { start: range.start.clone(), end: range.end.key().map(Into::into) }
+        }
+    }
+}
