@@ -43,6 +43,8 @@ mod merge_operator;
 mod open;
 mod options;
 mod read;
+#[cfg(feature = "simulation")]
+pub mod sim;
 mod stats;
 mod version;
 mod write;

@@ -241,7 +241,7 @@ impl Keyspace {
     }
 
     #[inline]
-    pub(super) fn engine(&self) -> &Engine {
+    pub(crate) fn engine(&self) -> &Engine {
         &self.owner.engine
     }
 
