@@ -40,22 +40,12 @@ fn full_filter(keys: usize) -> BlockedBloom {
 /// Each contender counts the hashes that it takes for present.
 fn blocked(keys: usize) -> impl Fn(&[KeyHash]) -> usize {
     let filter = full_filter(keys);
-    move |hashes| {
-        hashes
-            .iter()
-            .filter(|&&hash| filter.contains_hash(hash))
-            .count()
-    }
+    move |hashes| hashes.iter().filter(|&&hash| filter.contains_hash(hash)).count()
 }
 
 fn blocked_in_bulk(keys: usize) -> impl Fn(&[KeyHash]) -> usize {
     let filter = full_filter(keys);
-    move |hashes| {
-        filter
-            .contains_hashes(hashes)
-            .filter(|&found| found)
-            .count()
-    }
+    move |hashes| filter.contains_hashes(hashes).filter(|&found| found).count()
 }
 
 /// The same memory and the same hashes, with the probe count that `fastbloom` chooses.
@@ -66,12 +56,7 @@ fn fastbloom(keys: usize) -> impl Fn(&[KeyHash]) -> usize {
     for hash in present(keys) {
         filter.insert_hash(hash.to_u64());
     }
-    move |hashes| {
-        hashes
-            .iter()
-            .filter(|hash| filter.contains_hash(hash.to_u64()))
-            .count()
-    }
+    move |hashes| hashes.iter().filter(|hash| filter.contains_hash(hash.to_u64())).count()
 }
 
 /// Times one filter on the `absent` keys, and prints its error rate. It is built only if selected.
@@ -100,9 +85,7 @@ fn time_queries<Count: Fn(&[KeyHash]) -> usize>(
 fn absent_keys(criterion: &mut Criterion) {
     let absent: Vec<_> = hashes(QUERIES, 1).collect();
     let mut group = criterion.benchmark_group("absent");
-    group
-        .throughput(Throughput::Elements(QUERIES as u64))
-        .sampling_mode(SamplingMode::Flat);
+    group.throughput(Throughput::Elements(QUERIES as u64)).sampling_mode(SamplingMode::Flat);
     for keys in KEY_COUNTS {
         time_queries(&mut group, "blocked", blocked, keys, &absent);
         time_queries(&mut group, "bulk", blocked_in_bulk, keys, &absent);

@@ -1,0 +1,114 @@
+//! The rows of a suite's table: what is measured, on which engines, and what seekless aims for.
+
+use crate::engines::Setup;
+
+/// In every unit, less is better.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unit {
+    Nanos,
+    Bytes,
+    /// A multiple of the data's own size.
+    Multiple,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Baseline {
+    /// The best RocksDB or fjall set-up.
+    Best,
+    Rival(Setup),
+    /// seekless's own figure for another metric.
+    Own(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Target {
+    /// The baseline's figure over seekless's, and the least that it should be.
+    Ratio(Baseline, Option<f64>),
+    AtMost(f64),
+}
+
+#[derive(Clone, Debug)]
+pub struct Metric {
+    /// What `--rows` calls it.
+    pub name: String,
+    pub title: String,
+    pub unit: Unit,
+    pub targets: Vec<Target>,
+    pub is_headline: bool,
+    has_fjall: bool,
+    has_lmdb: bool,
+}
+
+/// A time that should be `ratio` times better than the best rival's.
+pub fn time(
+    name: impl Into<String>,
+    title: impl Into<String>,
+    ratio: impl Into<Option<f64>>,
+) -> Metric {
+    Metric {
+        name: name.into(),
+        title: title.into(),
+        unit: Unit::Nanos,
+        targets: vec![Target::Ratio(Baseline::Best, ratio.into())],
+        is_headline: false,
+        has_fjall: true,
+        has_lmdb: false,
+    }
+}
+
+pub fn size(
+    name: impl Into<String>,
+    title: impl Into<String>,
+    unit: Unit,
+    target: Target,
+) -> Metric {
+    Metric { unit, targets: vec![target], ..time(name, title, None) }
+}
+
+/// The names of the 99th and 99.9th percentiles of a time.
+pub fn tail_names(name: &str) -> [String; 2] {
+    [format!("{name}-p99"), format!("{name}-p999")]
+}
+
+impl Metric {
+    pub fn also(mut self, baseline: Baseline, ratio: impl Into<Option<f64>>) -> Self {
+        self.targets.push(Target::Ratio(baseline, ratio.into()));
+        self
+    }
+
+    /// Puts it in the chart.
+    pub fn headline(self) -> Self {
+        Self { is_headline: true, ..self }
+    }
+
+    pub fn with_lmdb(self) -> Self {
+        Self { has_lmdb: true, ..self }
+    }
+
+    pub fn without_fjall(self) -> Self {
+        Self { has_fjall: false, ..self }
+    }
+
+    /// The metrics for this one's 99th and 99.9th percentiles.
+    pub fn tails(&self) -> [Self; 2] {
+        let [p99, p999] = tail_names(&self.name);
+        [(p99, "p99"), (p999, "p99.9")].map(|(name, percentile)| Self {
+            has_fjall: self.has_fjall,
+            has_lmdb: self.has_lmdb,
+            ..time(name, format!("{}: {percentile}", self.title), None)
+        })
+    }
+
+    pub fn applies_to(&self, setup: Setup) -> bool {
+        match setup {
+            Setup::FjallStock | Setup::FjallTuned => self.has_fjall,
+            Setup::Lmdb => self.has_lmdb,
+            _ => true,
+        }
+    }
+
+    pub fn is_compared_with(&self, other: &Self) -> bool {
+        let names_other = |target: &Target| matches!(target, Target::Ratio(Baseline::Own(name), _) if *name == other.name);
+        self.targets.iter().any(names_other)
+    }
+}

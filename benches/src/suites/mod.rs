@@ -1,0 +1,48 @@
+//! The suites. Each file lists its metrics, then measures them.
+
+mod core;
+mod features;
+mod storage;
+mod wide;
+mod ycsb;
+
+use crate::engines::Engine;
+use crate::metric::Metric;
+use crate::run::Run;
+use anyhow::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Suite {
+    /// Gets, puts, scans, durable writes, cold reads, space and memory
+    Core,
+    /// YCSB workloads A to F
+    Ycsb,
+    /// Range deletes, multi_get, expiry, merges, transactions and compaction filters
+    Features,
+    /// Compression, large values and bulk loads
+    Storage,
+    /// Other ways to read and write, odd shapes of data, opening and recovery
+    Wide,
+}
+
+impl Suite {
+    pub fn metrics(self, has_records: bool) -> Vec<Metric> {
+        match self {
+            Self::Core => core::metrics(),
+            Self::Ycsb => ycsb::metrics(),
+            Self::Features => features::metrics(),
+            Self::Storage => storage::metrics(has_records),
+            Self::Wide => wide::metrics(),
+        }
+    }
+
+    pub fn run<E: Engine>(self, run: &Run) -> Result<()> {
+        match self {
+            Self::Core => core::run::<E>(run),
+            Self::Ycsb => ycsb::run::<E>(run),
+            Self::Features => features::run::<E>(run),
+            Self::Storage => storage::run::<E>(run),
+            Self::Wide => wide::run::<E>(run),
+        }
+    }
+}

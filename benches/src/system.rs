@@ -1,0 +1,56 @@
+//! What Linux knows of this process and its files.
+
+use anyhow::{Context, Result};
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+/// The bytes that this process has had fetched from a device.
+pub fn bytes_read() -> Result<f64> {
+    counter("/proc/self/io", "read_bytes:")
+}
+
+/// The bytes that this process has dirtied in the page cache, by calls or through mappings.
+pub fn bytes_written() -> Result<f64> {
+    counter("/proc/self/io", "write_bytes:")
+}
+
+pub fn anonymous_memory_bytes() -> Result<f64> {
+    Ok(counter("/proc/self/status", "RssAnon:")? * 1024.0)
+}
+
+fn counter(path: &str, name: &str) -> Result<f64> {
+    let text = fs::read_to_string(path).with_context(|| format!("reading {path}"))?;
+    let rest = text.lines().find_map(|line| line.strip_prefix(name));
+    let number = rest.and_then(|rest| rest.split_whitespace().next());
+    Ok(number.with_context(|| format!("{path} has no {name}"))?.parse()?)
+}
+
+/// The space that the files under `folder` take, whatever their lengths say.
+pub fn disk_bytes(folder: &Path) -> Result<f64> {
+    let mut blocks = 0;
+    for entry in walkdir::WalkDir::new(folder) {
+        blocks += entry?.metadata()?.blocks();
+    }
+    Ok(blocks as f64 * 512.0)
+}
+
+/// Drops the files under `folder` from the page cache. Pages that are still mapped would stay.
+pub fn evict(folder: &Path) -> Result<()> {
+    for entry in walkdir::WalkDir::new(folder) {
+        let file = File::open(entry?.path())?;
+        file.sync_all()?;
+        drop_pages(&file)?;
+    }
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+fn drop_pages(file: &File) -> Result<()> {
+    Ok(rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn drop_pages(_file: &File) -> Result<()> {
+    anyhow::bail!("cold reads are measured only on Linux")
+}

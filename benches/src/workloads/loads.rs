@@ -1,0 +1,73 @@
+//! Filling a database.
+
+use super::verify;
+use crate::data::Data;
+use crate::engines::{Engine, Keyspace, Setup};
+use crate::run::Run;
+use crate::system;
+use crate::timing::{Latencies, Outcome};
+use anyhow::Result;
+use std::time::{Duration, Instant};
+
+const STRETCH_PUTS: u64 = 256;
+/// One put in this many is timed by itself. A prime, so that it falls in step with nothing.
+const SAMPLE_STRIDE: u64 = 31;
+
+pub struct Load {
+    /// The time for each put, with the flush and the compactions that the load left behind.
+    pub puts: Outcome,
+    /// The slowest 256 puts in a row.
+    pub slowest_stretch_nanos: f64,
+    /// Only Linux can tell.
+    pub bytes_written: Result<f64>,
+}
+
+/// Puts every row, one at a time, and waits until the engine is idle.
+pub fn load(db: &impl Engine, data: Data) -> Result<Load> {
+    let keyspace = db.keyspace(0)?;
+    let mut feed = data.in_load_order();
+    let mut latencies = Latencies::default();
+    let mut slowest = Duration::ZERO;
+    let bytes_before = system::bytes_written();
+    let start = Instant::now();
+    for first in (0..data.rows).step_by(STRETCH_PUTS as usize) {
+        let stretch_start = Instant::now();
+        for number in first..data.rows.min(first + STRETCH_PUTS) {
+            let row = feed.advance();
+            let put_start = number.is_multiple_of(SAMPLE_STRIDE).then(Instant::now);
+            keyspace.put(&row.key, &row.value)?;
+            if let Some(put_start) = put_start {
+                latencies.record(put_start.elapsed());
+            }
+        }
+        slowest = slowest.max(stretch_start.elapsed());
+    }
+    db.settle()?;
+    let amount = start.elapsed().as_nanos() as f64 / data.rows as f64;
+    Ok(Load {
+        puts: Outcome { amount, tails: latencies.tails() },
+        slowest_stretch_nanos: slowest.as_nanos() as f64,
+        bytes_written: bytes_before.and_then(|before| Ok(system::bytes_written()? - before)),
+    })
+}
+
+/// Loads, reports the puts under `name`, and warms the caches. LMDB, whose writes are not compared,
+/// takes the same rows in the same order in one transaction.
+pub fn load_for_reading(
+    run: &Run,
+    name: &str,
+    db: &impl Engine,
+    data: Data,
+) -> Result<Option<Load>> {
+    let load = if run.setup == Setup::Lmdb {
+        db.keyspace(0)?.put_batch(&mut data.in_load_order(), data.rows)?;
+        db.settle()?;
+        None
+    } else {
+        let load = run.profiled(name, || load(db, data))?;
+        run.report(name, load.puts);
+        Some(load)
+    };
+    verify(db, data, data.rows)?;
+    Ok(load)
+}
