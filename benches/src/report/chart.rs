@@ -5,10 +5,10 @@ use crate::metric::{Baseline, Metric};
 use anyhow::{Result, ensure};
 use std::fmt::Write;
 
-const WIDTH: f64 = 820.0;
-const BARS_LEFT: f64 = 280.0;
+const WIDTH: f64 = 870.0;
+const BARS_LEFT: f64 = 330.0;
 const BARS_WIDTH: f64 = 370.0;
-const BARS_TOP: f64 = 76.0;
+const BARS_TOP: f64 = 84.0;
 const BAR_PITCH: f64 = 30.0;
 /// A longer bar is cut short, so that one freak ratio does not flatten the rest.
 const LONGEST_RATIO: f64 = 12.0;
@@ -29,12 +29,15 @@ pub fn chart(caption: &str, metrics: &[Metric], figures: &Figures) -> Result<Str
     let bottom = BARS_TOP + BAR_PITCH * bars.len() as f64;
     let height = bottom + 34.0;
 
+    let (conditions, remark) =
+        caption.split_at(caption.find(". ").map_or(caption.len(), |stop| stop + 2));
     let mut svg = format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" role="img" font-family="Helvetica, Arial, sans-serif" font-size="14" fill="{INK}">
 <title>The speed of seekless over that of the best RocksDB or fjall set-up</title>
 <rect width="{WIDTH}" height="{height}" rx="8" fill="white"/>
 <text x="20" y="32" font-size="17" font-weight="bold">The speed of seekless over that of the best RocksDB or fjall set-up</text>
-<text x="20" y="54" font-size="12" fill="{FAINT_INK}">{caption}</text>
+<text x="20" y="54" font-size="12" fill="{FAINT_INK}">{conditions}</text>
+<text x="20" y="70" font-size="12" fill="{FAINT_INK}">{remark}</text>
 "#
     );
     for (index, (title, ratio, against)) in bars.iter().enumerate() {
