@@ -3,7 +3,7 @@
 //! Locks are taken in this order: `writer`, `catalog_turn`, `board`, and then any that a single
 //! value has for itself. A get takes none of them.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::Release};
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
@@ -12,6 +12,7 @@ use parking_lot::{Condvar, Mutex};
 use seekless_wal::{Log, Segment, WriteError};
 
 use crate::background::{Board, Threads};
+use crate::compaction::SLOW_RUNS;
 use crate::environment::Clock;
 use crate::fs::{FileKind, Folder};
 use crate::stats::Totals;
@@ -142,6 +143,14 @@ impl Engine {
         synced.map_err(|error| self.log_failed(error))
     }
 
+    /// Makes every earlier write durable and visible. A write that goes to the manifest rather than
+    /// the log does this first, so that no crash keeps it and loses an earlier one.
+    pub fn sync_in_turn(&self, writer: &Writer) -> Result<()> {
+        self.sync()?;
+        self.visible_seq.fetch_max(writer.memtables.last_seq, Release);
+        Ok(())
+    }
+
     /// Deletes unused files, unless a failure has left it unclear which those are.
     pub fn sweep(&self) {
         if self.failure.get().is_none() {
@@ -176,8 +185,7 @@ impl Engine {
         let Ok(space) = self.catalog.load().named(name).map(|entry| entry.space.clone()) else {
             return Ok(());
         };
-        // No crash may keep the drop and lose an earlier write.
-        self.sync()?;
+        self.sync_in_turn(&writer)?;
         self.commit(|catalog| Ok(catalog.keyspaces.remove(&space.id)))?;
         writer.end_watchers(|watcher| watcher.keyspace == space.id);
         self.totals.note_dropped(space.counters.total());
@@ -187,9 +195,13 @@ impl Engine {
 
     /// Flushes, so that the logs hold nothing, and lets go of the folder.
     fn close(&self, threads: &mut Threads) -> Result<()> {
-        if self.closing.swap(true, Relaxed) {
+        if self.is_closing() {
             return Ok(());
         }
+        // Closing abandons long merges, so a program that only runs briefly would pile up runs. A
+        // failure is reported below.
+        let _ = self.wait_for_fewer_runs_than(SLOW_RUNS);
+        self.closing.store(true, Relaxed);
         self.wake_workers();
         let mut writer = self.writer.lock();
         let flushed = match self.options.read_only {

@@ -30,7 +30,8 @@ impl fmt::Debug for CompactionFilter {
 /// Settings for one keyspace, given to [`Db::keyspace_with`](crate::Db::keyspace_with).
 ///
 /// What is not set stays as it was. Settings are stored with the keyspace, except for functions:
-/// give a custom merge operator or a compaction filter again after each opening.
+/// give a custom merge operator or a compaction filter again after each opening. A function that
+/// holds a handle of the database keeps it open until [`Db::close`](crate::Db::close).
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct KeyspaceOptions {

@@ -112,7 +112,9 @@ impl Options {
     /// system calls. The default is 16,384.
     ///
     /// Zero maps nothing, the log included. That is slower, but a device error then comes back as
-    /// [`Error::Io`], where under a mapping the system raises `SIGBUS`.
+    /// [`Error::Io`], where under a mapping the system raises `SIGBUS`. Beside a writer, a read-only
+    /// handle with more such files than a quarter of the descriptor limit may find one deleted, and
+    /// must then [`refresh`](crate::Db::refresh).
     pub fn max_mapped_files(mut self, files: usize) -> Self {
         self.max_mapped_files = files;
         self

@@ -78,7 +78,7 @@ impl<'a> Iterator for Replay<'a> {
                 }
                 continue;
             };
-            match read_record(id, bytes, offset) {
+            match read_record(id, bytes, offset).map(|(header, payload)| (header.kind, payload)) {
                 Some((Kind::End, _)) => self.leave_segment(),
                 Some((Kind::Mark, _)) => self.place = Some((id, offset + RECORD_HEADER_BYTES)),
                 Some((Kind::Payload(_), payload)) => {
@@ -86,7 +86,7 @@ impl<'a> Iterator for Replay<'a> {
                     return Some(Ok(Record { segment, offset: offset as u64, payload }));
                 }
                 None if self.was_synced(id, bytes, offset) => {
-                    match headers_from(id, bytes, offset + 1).next() {
+                    match records_after(id, bytes, offset).next() {
                         Some((next, _)) => self.place = Some((id, next)),
                         None => self.leave_segment(),
                     }
@@ -115,18 +115,17 @@ impl Replay<'_> {
         }
     }
 
-    /// Whether any later header is a witness that the bytes at `offset` had been synced.
+    /// Whether any later record is a witness that the bytes at `offset` had been synced.
     fn was_synced(&mut self, id: SegmentId, bytes: &[u8], offset: usize) -> bool {
         if self.synced_to <= offset as u64 {
             let in_later_segment = self.segments[1..].iter().any(|&(number, bytes)| {
                 SegmentId::read(number, bytes).is_ok_and(|id| {
-                    headers_from(id, bytes, SEGMENT_HEADER_BYTES)
+                    records_from(id, bytes, SEGMENT_HEADER_BYTES)
                         .any(|(_, header)| header.synced_to.is_some())
                 })
             });
-            let in_this_segment = headers_from(id, bytes, offset + 1)
-                .filter_map(|(_, header)| header.synced_to)
-                .max();
+            let in_this_segment =
+                records_after(id, bytes, offset).filter_map(|(_, header)| header.synced_to).max();
             self.synced_to = match in_later_segment {
                 true => u64::MAX,
                 false => in_this_segment.unwrap_or(0),
@@ -136,30 +135,46 @@ impl Replay<'_> {
     }
 }
 
-fn read_record(id: SegmentId, bytes: &[u8], offset: usize) -> Option<(Kind, &[u8])> {
+fn read_record(id: SegmentId, bytes: &[u8], offset: usize) -> Option<(RecordHeader, &[u8])> {
     let header = RecordHeader::decode(id, bytes, offset)?;
     let payload = match header.kind {
         Kind::Payload(length) => bytes[offset + RECORD_HEADER_BYTES..].get(..length as usize)?,
         Kind::Mark | Kind::End => &[],
     };
-    (crc32fast::hash(payload) == header.payload_checksum).then_some((header.kind, payload))
+    (crc32fast::hash(payload) == header.payload_checksum).then_some((header, payload))
 }
 
-/// Every valid header from `start` on, found by trying each offset outside intact records.
-fn headers_from(
+/// The intact records after the broken one at `offset`, found by trying every later place.
+fn records_after(
     id: SegmentId,
     bytes: &[u8],
-    start: usize,
+    offset: usize,
 ) -> impl Iterator<Item = (usize, RecordHeader)> {
-    let mut next = start;
+    // A header has its own checksum, so its length holds even when its payload is torn.
+    let start = match RecordHeader::decode(id, bytes, offset).map(|header| header.kind) {
+        Some(Kind::Payload(length)) => offset.saturating_add(RECORD_HEADER_BYTES + length as usize),
+        _ => offset + 1,
+    };
+    records_from(id, bytes, start)
+}
+
+/// Only a whole record counts. Among many torn bytes, a header alone would pass by chance.
+fn records_from(
+    id: SegmentId,
+    bytes: &[u8],
+    mut next: usize,
+) -> impl Iterator<Item = (usize, RecordHeader)> {
+    // Crafted headers that each claim a long payload must not make the search quadratic.
+    let mut budget_bytes = bytes.len().saturating_mul(4);
     std::iter::from_fn(move || {
-        let (offset, header) = (next..bytes.len())
-            .find_map(|offset| Some((offset, RecordHeader::decode(id, bytes, offset)?)))?;
-        next = offset + RECORD_HEADER_BYTES;
-        // A header has its own checksum, so its length holds even when its payload is torn.
-        if let Kind::Payload(length) = header.kind {
-            next = next.saturating_add(length as usize);
-        }
+        let (offset, header, len) = (next..bytes.len()).find_map(|offset| {
+            if let Kind::Payload(length) = RecordHeader::decode(id, bytes, offset)?.kind {
+                budget_bytes =
+                    budget_bytes.checked_sub((length as usize).min(bytes.len() - offset))?;
+            }
+            read_record(id, bytes, offset).map(|(header, payload)| (offset, header, payload.len()))
+        })?;
+        next = offset + RECORD_HEADER_BYTES + len;
         Some((offset, header))
     })
 }

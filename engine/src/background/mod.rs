@@ -25,20 +25,22 @@ const TICKS_UNTIL_IDLE: u32 = 6;
 /// The state of background work. A change to it is announced on `Engine::board_changed`.
 #[derive(Default)]
 pub(crate) struct Board {
-    /// The memtables that wait to be flushed. There is a spare log only while there are none.
+    /// The memtables that wait to be flushed. A rotation takes the spare log and then sets
+    /// this, and the flush clears it and leaves a new spare log.
     pub frozen: Option<Arc<Generation>>,
     pub spare_log: Option<Segment>,
     pub ticks_since_rotation: u32,
     is_flushing: bool,
     /// The runs that compactions are using.
     claimed: BTreeSet<u64>,
+    /// Background jobs that have claimed runs.
     compactions: usize,
     /// Jobs of any kind that have started and not ended.
     running: usize,
     /// Callers who wait for the tree to settle.
     idle_waiters: usize,
-    /// Callers who wait to compact runs themselves. No new job may claim any meanwhile.
-    claim_waiters: usize,
+    /// The runs that callers wait to compact themselves. No background job may claim them.
+    reserved: Vec<u64>,
     is_stopping: bool,
 }
 
@@ -65,8 +67,11 @@ impl Engine {
         let Some(job) = self.next_job(board) else {
             return false;
         };
+        let compactions = usize::from(!job.claims().is_empty());
+        board.compactions += compactions;
         // The failure is recorded, and reaches whoever waits or writes next.
         let _ = self.run_job(board, job, |error| self.stop_writes(error));
+        board.compactions -= compactions;
         true
     }
 
@@ -106,16 +111,20 @@ impl Engine {
         if self.folder.has_garbage() {
             return Some(Job::Sweep);
         }
-        if self.is_closing() || board.claim_waiters > 0 || board.compactions >= MAX_COMPACTIONS {
+        if self.is_closing() || board.compactions >= MAX_COMPACTIONS {
             return None;
         }
         // Settling before a pending flush would have to be done again after it.
         let has_paused = board.idle_waiters > 0 || board.ticks_since_rotation >= TICKS_UNTIL_IDLE;
-        let planner = self.planner(board, has_paused && board.frozen.is_none());
+        let taken = board.claimed.iter().chain(&board.reserved).copied().collect();
+        let planner = self.planner(&taken, has_paused && board.frozen.is_none());
         let catalog = self.catalog.load();
         let mut keyspaces: Vec<_> = catalog.keyspaces.values().collect();
         keyspaces.sort_by_key(|entry| std::cmp::Reverse(entry.tree.runs.len()));
-        let compaction = keyspaces.into_iter().find_map(|entry| planner.plan(entry));
+        let compaction = keyspaces
+            .into_iter()
+            .filter_map(|entry| planner.plan(entry))
+            .find(|job| board.compactions == 0 || job.may_run_second(&self.options));
         let refit = || {
             let is_moot = board.compactions > 0 && self.options.filter_budget_bytes.is_none();
             (!is_moot).then(|| planner.plan_refit(&self.options, &catalog))?
@@ -123,13 +132,8 @@ impl Engine {
         compaction.map(Job::Compact).or_else(|| refit().map(Job::Refit))
     }
 
-    fn planner<'a>(&self, board: &'a Board, is_idle: bool) -> Planner<'a> {
-        Planner {
-            claimed: &board.claimed,
-            is_idle,
-            now: self.clock().now(),
-            oldest_seq: self.horizon().oldest(),
-        }
+    fn planner<'a>(&self, claimed: &'a BTreeSet<u64>, is_idle: bool) -> Planner<'a> {
+        Planner { claimed, is_idle, now: self.clock().now(), oldest_seq: self.horizon().oldest() }
     }
 
     /// Runs `job` with the board unlocked. `on_failure` runs before anybody is woken.
@@ -141,7 +145,6 @@ impl Engine {
     ) -> Result<()> {
         let (claims, is_flush) = (job.claims(), matches!(job, Job::Flush(_)));
         board.claimed.extend(&claims);
-        board.compactions += usize::from(!claims.is_empty());
         board.is_flushing |= is_flush;
         board.running += 1;
         let outcome = MutexGuard::unlocked(board, || {
@@ -149,7 +152,6 @@ impl Engine {
             outcome.unwrap_or_else(|panic| Err(panicked(&*panic))).map_err(on_failure)
         });
         board.claimed.retain(|run| !claims.contains(run));
-        board.compactions -= usize::from(!claims.is_empty());
         board.is_flushing &= !is_flush;
         board.running -= 1;
         self.board_changed.notify_all();

@@ -44,7 +44,7 @@ impl Engine {
         board.idle_waiters += 1;
         self.board_changed.notify_all();
         let outcome = self.wait_until(&mut board, |board| {
-            let is_quiet = board.running == 0 && board.claim_waiters == 0;
+            let is_quiet = board.running == 0 && board.reserved.is_empty();
             let is_due = is_quiet && self.next_job(board).is_some();
             if is_due {
                 // Time alone can make a job due, and then nothing else tells the workers.
@@ -58,9 +58,9 @@ impl Engine {
 
     /// Merges all of a keyspace's tables that overlap `range` into its oldest run.
     pub fn compact_range(&self, id: KeyspaceId, range: &KeyRange) -> Result<()> {
-        while self.compact_once(id, |planner, entry| planner.drop_covered(entry))? {}
-        self.compact_once(id, |_, entry| {
-            let job = Compaction::to_bottom(entry, 0, range.clone());
+        while self.compact_once(id, |planner, entry, _| planner.drop_covered(entry))? {}
+        self.compact_once(id, |_, entry, first| {
+            let job = Compaction::to_bottom(entry, first, range.clone());
             Some(job).filter(|job| job.inputs().next().is_some())
         })?;
         // Only now is it known which separated values are unused. One round for each table is
@@ -68,35 +68,40 @@ impl Engine {
         let tables =
             self.catalog.load().keyspaces.get(&id).map_or(0, |entry| entry.tree.tables().count());
         for _ in 0..tables {
-            if !self.compact_once(id, |planner, entry| planner.in_place(entry))? {
+            if !self.compact_once(id, |planner, entry, _| planner.in_place(entry))? {
                 break;
             }
         }
         Ok(())
     }
 
-    /// Waits until no job uses the keyspace, and runs what `choose` picks on this thread.
-    /// Returns whether it picked anything. A failure loses nothing, so it does not stop writes.
+    /// Waits until no job uses the keyspace's present runs, and runs what `choose` picks on this
+    /// thread. `choose` also gets the index of the newest of those runs. Returns whether it picked
+    /// anything. A failure loses nothing, so it does not stop writes.
     fn compact_once(
         &self,
         id: KeyspaceId,
-        choose: impl FnOnce(&Planner<'_>, &KeyspaceEntry) -> Option<Compaction>,
+        choose: impl FnOnce(&Planner<'_>, &KeyspaceEntry, usize) -> Option<Compaction>,
     ) -> Result<bool> {
         self.check_writable()?;
         let entry = || self.catalog.load().keyspaces.get(&id).cloned();
         let mut board = self.board.lock();
-        board.claim_waiters += 1;
-        let waited = self.wait_until(&mut board, |board| {
-            let is_claimed = |entry: KeyspaceEntry| {
-                entry.tree.runs.iter().any(|run| board.claimed.contains(&run.id))
-            };
-            !entry().is_some_and(is_claimed)
-        });
-        board.claim_waiters -= 1;
+        let wanted: Vec<u64> =
+            entry().iter().flat_map(|entry| &entry.tree.runs).map(|run| run.id).collect();
+        board.reserved.extend(&wanted);
+        let waited = self
+            .wait_until(&mut board, |board| !wanted.iter().any(|run| board.claimed.contains(run)));
+        for run in &wanted {
+            let place = board.reserved.iter().position(|reserved| reserved == run);
+            place.map(|place| board.reserved.swap_remove(place));
+        }
         self.board_changed.notify_all();
         waited?;
-        let Some(job) = entry().and_then(|entry| choose(&self.planner(&board, true), &entry))
-        else {
+        let job = entry().and_then(|entry| {
+            let first = entry.tree.runs.iter().position(|run| wanted.contains(&run.id))?;
+            choose(&self.planner(&board.claimed, true), &entry, first)
+        });
+        let Some(job) = job else {
             return Ok(false);
         };
         let outcome = self.run_job(&mut board, Job::Compact(job), |error| error);

@@ -226,6 +226,6 @@ impl Refit {
         let name = FileKind::Filters.numbered(engine.folder.take_number());
         let file = engine.folder.write(name, &filters.to_file(table.number()))?;
         engine.totals.note_compaction(file.size_bytes());
-        Ok(LiveTable::new(table.file.clone(), filters, Some(file)))
+        Ok(table.refiltered(filters, Some(file)))
     }
 }

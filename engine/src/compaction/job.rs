@@ -243,12 +243,14 @@ impl Compaction {
     }
 
     /// Lets go of the `removed` tables, so that their files can be deleted while the job goes on.
+    /// The indexes in `tables` are void from then on.
     fn release(&mut self, removed: &BTreeSet<u64>) {
         let runs = self.entry.tree.runs.iter().map(|run| {
             let kept = run.tables.iter().filter(|table| !removed.contains(&table.number()));
             Run::new(run.id, kept.cloned().collect())
         });
         self.entry.tree = self.entry.tree.with(runs.collect(), Vec::new());
+        self.tables.clear();
     }
 }
 

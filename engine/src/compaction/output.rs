@@ -24,7 +24,7 @@ const TABLES_PER_KEYSPACE: u64 = 128;
 pub(crate) struct Target {
     pub folder: Arc<Folder>,
     pub settings: StoredSettings,
-    /// Greater for newer data, so that a salvage can order tables without the manifest.
+    /// Usually greater for newer data, so that a salvage without the manifest can guess the order.
     pub epoch: u64,
     pub table_bytes: u64,
     pub filter_bits: f64,

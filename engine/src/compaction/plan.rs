@@ -11,6 +11,7 @@ use std::sync::Arc;
 use seekless_sstable::{Seq, Timestamp};
 
 use super::{Compaction, Purpose};
+use crate::Options;
 use crate::version::{KeyspaceEntry, Run};
 
 /// With more runs than this in a keyspace, the cheapest are merged whatever their sizes.
@@ -20,6 +21,7 @@ pub(crate) const SLOW_RUNS: usize = 14;
 /// At this many, they wait.
 pub(crate) const STOP_RUNS: usize = 24;
 
+const SHORT_JOB_GENERATIONS: u64 = 16;
 const MIN_TIER_RUNS: usize = 4;
 const MAX_MERGED_RUNS: usize = 32;
 const SETTLED_RATIO: u64 = 3;
@@ -77,6 +79,15 @@ impl Planner<'_> {
         let windows = (0..=runs.len() - width).map(|first| first..first + width);
         (windows.filter(|window| self.are_free(runs, window)))
             .min_by_key(|window| table_bytes(&runs[window.clone()]))
+    }
+}
+
+impl Compaction {
+    /// Whether it may take the last free worker. A long job may not, unless runs are piling up.
+    pub fn may_run_second(&self, options: &Options) -> bool {
+        let input_bytes: u64 = self.inputs().map(|(_, table)| table.size_bytes()).sum();
+        input_bytes / SHORT_JOB_GENERATIONS <= options.generation_bytes() as u64
+            || self.entry.tree.runs.len() > MAX_RUNS
     }
 }
 

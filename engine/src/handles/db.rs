@@ -56,8 +56,10 @@ impl Db {
         let (engine, owner) = (self.engine(), self.owner.clone());
         engine.check_open()?;
         let existing = engine.catalog.load().named(name).map(|entry| entry.space.clone());
-        if let (Ok(space), true) = (existing, options.is_empty()) {
-            return Ok(Keyspace { owner, space });
+        match existing {
+            Ok(space) if options.is_empty() => return Ok(Keyspace { owner, space }),
+            Err(missing) if engine.options.read_only => return Err(missing),
+            _ => {}
         }
         let space = engine.commit(|catalog| {
             let entry = match catalog.named(name).map(|entry| entry.space.clone()) {

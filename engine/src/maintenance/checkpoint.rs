@@ -13,8 +13,14 @@ impl Engine {
     /// A flush covers all keyspaces at once, so the tables alone are one instant.
     pub fn checkpoint(&self, path: &Path) -> Result<()> {
         make_database(path, &self.options, |folder| {
+            // Most of the flushing can be done before writers have to wait. They must wait for the
+            // rest, since an ingest could otherwise enter the tables ahead of an earlier write.
+            let mut writer = None;
             if !self.options.read_only {
                 self.flush()?;
+                let writer = writer.insert(self.writer.lock());
+                self.check_writable()?;
+                self.flush_in_turn(writer)?;
             }
             let turn = self.catalog_turn.lock();
             self.check_open()?;
@@ -24,7 +30,7 @@ impl Engine {
             let buffers: Vec<_> = entries
                 .filter_map(|(&id, entry)| Some((id, entry.space.view().buffers.first()?.clone())))
                 .collect();
-            drop(turn);
+            drop((turn, writer));
 
             let tables = catalog.tables().map(|table| (&table.file.stored, &table.file.source));
             for (file, source) in

@@ -14,7 +14,7 @@ use seekless_sstable::{
 
 use super::{Loss, SalvageReport, make_database};
 use crate::fs::{FileKind, FileName, Folder, MANIFEST};
-use crate::open::read_logs;
+use crate::open::Logs;
 use crate::version::{
     Catalog, Horizon, KeyspaceEntry, KeyspaceId, LiveTable, LiveValues, Manifest, Run, Settings,
     StoredSettings, TableEntry, TableFile, Tree,
@@ -68,11 +68,9 @@ impl Salvage<'_> {
             None => (self.guess()?, self.numbers(FileKind::Log)),
         };
 
-        let logs: Vec<_> =
-            logs.iter().map(|&log| self.damaged.existing(FileKind::Log.numbered(log))).collect();
         let mut memtables = Memtables::new(0, 0);
         let mut causes = Vec::new();
-        read_logs(self.damaged, &logs, 1 << 55, |record| {
+        Logs::read(self.damaged, &logs).for_each_record(1 << 55, |record| {
             match record {
                 Ok(record) => {
                     self.report.log_records += 1;

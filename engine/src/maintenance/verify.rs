@@ -2,32 +2,18 @@ use seekless_filter::KeyHash;
 use seekless_sstable::{Bytes, Form, Malformed};
 
 use crate::engine::Engine;
-use crate::fs::FileKind;
-use crate::open::{beside_writer, load, read_logs};
+use crate::open::read_database;
 use crate::version::{Catalog, LiveTable, Tree};
 use crate::{Error, Result};
 
 impl Engine {
     /// Opens every file again, so that it checks what the next opening would find.
     pub fn verify(&self) -> Result<()> {
-        let folder = &self.folder;
-        let mut options = self.options.clone();
-        options.filter_budget_bytes = None;
-        let turn = self.catalog_turn.lock();
         self.check_open()?;
-        // Holding this keeps our own compactions from deleting the files.
-        let _in_use = self.catalog.load_full();
-        let catalog = beside_writer(folder, |manifest| {
-            load(folder, &options, manifest, &Catalog::default())
-        })?;
-        drop(turn);
-
-        beside_writer(folder, |manifest| {
-            let log = |&number: &u64| folder.existing(FileKind::Log.numbered(number));
-            let logs: Vec<_> = manifest.logs.iter().map(log).collect();
-            // A keyspace may be made and written to after the manifest was read.
-            read_logs(folder, &logs, u64::MAX, |record| record.map(drop))
-        })?;
+        // Holding catalogs keeps our own compactions from deleting the files.
+        let _in_use_before = self.catalog.load_full();
+        let (catalog, _) = read_database(&self.folder, None, &Catalog::default())?;
+        let _in_use_after = self.catalog.load_full();
         for file in catalog.values() {
             file.values.verify().map_err(|error| file.stored.read_error(error))?;
         }

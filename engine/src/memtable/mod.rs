@@ -187,6 +187,6 @@ fn add(counter: &AtomicU64, change: i64) {
 
 /// A fold rewrites a key's whole value. Allowing one operand for so many of its bytes keeps both
 /// the cost of a merge and the cost of a read in proportion.
-pub(crate) const fn operand_allowance_for(value_bytes: usize) -> u32 {
+const fn operand_allowance_for(value_bytes: usize) -> u32 {
     16 + (value_bytes / 64) as u32
 }

@@ -3,21 +3,21 @@
 mod load;
 mod logs;
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use load::load;
-pub(crate) use logs::read_logs;
+pub(crate) use logs::Logs;
 
 use crate::engine::Engine;
 use crate::fs::{FileName, Folder, MANIFEST, MANIFEST_DRAFT};
 use crate::version::{Catalog, Manifest, View};
+use crate::write::Memtables;
 use crate::{Error, Options, Result};
-use logs::replay_logs;
+use load::Loader;
 
 /// How often a read beside a writer may find that the files changed under it.
-const MAX_ATTEMPTS: usize = 100;
+const MAX_ATTEMPTS: usize = 1000;
 
 impl Engine {
     pub fn open(path: &Path, options: Options) -> Result<Self> {
@@ -41,8 +41,8 @@ impl Engine {
 
     /// Nothing is changed until all has been read, so that damage leaves the folder as it was.
     fn recover(options: Options, folder: Arc<Folder>, names: &[String]) -> Result<Self> {
-        let old = load(&folder, &options, &Manifest::read(&folder)?, &Catalog::default())?;
-        let memtables = replay_logs(&folder, &old)?;
+        let (old, memtables) =
+            read_database(&folder, options.filter_budget_bytes, &Catalog::default())?;
         remove_unlisted(&folder, names, &old)?;
 
         // An old log is never appended to, since records beyond a hole in it could come back.
@@ -77,10 +77,7 @@ impl Engine {
             let folder = folder.path.clone();
             return Err(Error::NoDatabase { folder });
         }
-        let (catalog, memtables) = beside_writer(folder, |manifest| {
-            let catalog = load(folder, &self.options, manifest, &old)?;
-            replay_logs(folder, &catalog).map(|memtables| (catalog, memtables))
-        })?;
+        let (catalog, memtables) = read_database(folder, self.options.filter_budget_bytes, &old)?;
         for (id, entry) in &catalog.keyspaces {
             let mut view = View::new(entry.settings.clone(), entry.tree.clone());
             view.buffers.extend(memtables.buffer(*id).cloned());
@@ -92,27 +89,37 @@ impl Engine {
     }
 }
 
-/// Runs `read` until it succeeds, or fails twice alike under one manifest.
-///
-/// A writer deletes files that an older manifest lists. It can also fill a hole in its log after
-/// we have read that part, which makes the hole look like damage once.
-pub(crate) fn beside_writer<T>(
-    folder: &Folder,
-    read: impl Fn(&Manifest) -> Result<T>,
-) -> Result<T> {
-    let (mut attempts, mut last_failure) = (1, None);
-    loop {
+/// Opens the tables and replays the logs, as of one instant, even beside a writer. It changes
+/// nothing. Files that `known` has open are shared with it.
+pub(crate) fn read_database(
+    folder: &Arc<Folder>,
+    filter_budget_bytes: Option<usize>,
+    known: &Catalog,
+) -> Result<(Catalog, Memtables)> {
+    let mut loader = Loader::new(folder, filter_budget_bytes, known);
+    let mut last_failure = None;
+    for _ in 0..MAX_ATTEMPTS {
+        // The logs come first, since a writer deletes them soonest. They belong with the tables
+        // only if no flush, ingest or change of keyspaces was committed while they were read.
+        let before = Manifest::read(folder)?;
+        let logs = Logs::read(folder, &before.logs);
         let manifest = Manifest::read(folder)?;
-        let error = match read(&manifest) {
-            Ok(outcome) => return Ok(outcome),
-            Err(error) => error,
-        };
-        let failure = Some((manifest, error.to_string()));
-        if failure == last_failure || attempts == MAX_ATTEMPTS {
-            return Err(error);
+        if !manifest.has_same_writes_as(&before) {
+            continue;
         }
-        (attempts, last_failure) = (attempts + 1, failure);
+        let outcome = loader
+            .load(&manifest)
+            .and_then(|catalog| logs.replay(&catalog).map(|memtables| (catalog, memtables)));
+        // A compaction may have deleted a table, or the writer may have filled a hole in its log
+        // after we read that part. Only a failure that repeats under one manifest is damage.
+        let failure = outcome.as_ref().err().map(|error| (manifest, error.to_string()));
+        if failure.is_none() || failure == last_failure {
+            return outcome;
+        }
+        last_failure = failure;
     }
+    let busy = io::Error::new(ErrorKind::WouldBlock, "its writer keeps changing it, so try again");
+    Err(Error::io("read", &folder.path, busy))
 }
 
 /// The manifest is the first file made, so data files without one are not a new database.

@@ -3,13 +3,15 @@
 //! The transaction's snapshot keeps every later write's sequence number stored, so the data itself
 //! answers, and other writers keep no record for it.
 
+use std::sync::Arc;
+
 use seekless_filter::KeyHash;
 use seekless_sstable::{Bytes, KeyRange, RangeDeletes, Seq};
 
 use super::{Layers, Merged};
 use crate::Result;
 use crate::memtable::IndexHash;
-use crate::version::View;
+use crate::version::{Run, View};
 
 /// What one read depended on.
 pub(crate) enum Footprint {
@@ -52,8 +54,12 @@ fn key_changed(key: &[u8], seq: Seq, layers: Layers<'_>) -> Result<bool> {
 }
 
 fn range_changed(range: &KeyRange, seq: Seq, layers: Layers<'_>) -> Result<bool> {
-    let runs: Vec<_> = layers.runs.iter().filter(|run| run.max_seq > seq).cloned().collect();
-    let tables = runs.iter().flat_map(|run| &run.tables[run.overlapping(range)]);
+    let newer_part = |run: &Arc<Run>| {
+        let tables = run.tables[run.overlapping(range)].iter();
+        Run::new(0, tables.filter(|table| table.max_seq() > seq).cloned().collect())
+    };
+    let runs: Vec<_> = layers.runs.iter().filter(|run| run.max_seq > seq).map(newer_part).collect();
+    let tables = runs.iter().flat_map(|run| &run.tables);
     let in_buffers = layers.buffers.iter().flat_map(|buffer| buffer.range_deletes());
     let deletes_since = |deletes: &RangeDeletes| {
         (deletes.overlapping(range).iter()).any(|fragment| fragment.seqs[0] > seq)

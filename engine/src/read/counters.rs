@@ -2,10 +2,11 @@
 
 use std::iter::Sum;
 use std::ops::Add;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
-use thread_local::ThreadLocal;
+use parking_lot::Mutex;
 
 const FIELDS: usize = 5;
 
@@ -60,31 +61,70 @@ impl Sum for Counts {
     }
 }
 
+/// Enough for a million threads at once.
+const BUCKETS: usize = 20;
+
+type Cell = CachePadded<[AtomicU64; FIELDS]>;
+
+/// One set of counts for each [`Slot`]. Bucket `b` holds the 2^b slots from number 2^b on.
 #[derive(Default)]
-pub(crate) struct Counters(ThreadLocal<CachePadded<ThreadCounts>>);
+pub(crate) struct Counters([OnceLock<Box<[Cell]>>; BUCKETS]);
 
 impl Counters {
     #[inline]
-    pub(super) fn of_this_thread(&self) -> &ThreadCounts {
-        self.0.get_or_default()
+    pub(super) fn add(&self, slot: Slot, counts: Counts) {
+        let bucket = slot.0.ilog2();
+        let cells = self.0[bucket as usize]
+            .get_or_init(|| (0..1 << bucket).map(|_| Default::default()).collect());
+        for (field, count) in cells[slot.0 - (1 << bucket)].iter().zip(counts.fields()) {
+            match count {
+                0 => {}
+                _ if slot == Slot::SHARED => drop(field.fetch_add(count, Relaxed)),
+                _ => field.store(field.load(Relaxed) + count, Relaxed),
+            }
+        }
     }
 
     pub fn total(&self) -> Counts {
-        let load = |counts: &ThreadCounts| counts.0.each_ref().map(|field| field.load(Relaxed));
-        self.0.iter().map(|counts| Counts::from_fields(load(counts))).sum()
+        let cells = self.0.iter().filter_map(OnceLock::get).flatten();
+        cells
+            .map(|cell| Counts::from_fields(cell.each_ref().map(|field| field.load(Relaxed))))
+            .sum()
     }
 }
 
-#[derive(Default)]
-pub(super) struct ThreadCounts([AtomicU64; FIELDS]);
+/// A small number that one thread has to itself for as long as it lives.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Slot(usize);
 
-impl ThreadCounts {
+/// The last slot made, and those that ended threads have given back.
+static SLOTS: Mutex<(usize, Vec<Slot>)> = Mutex::new((Slot::SHARED.0, Vec::new()));
+
+impl Slot {
+    /// For a thread that reads from a destructor, after it has given its own slot back.
+    const SHARED: Self = Self(1);
+
     #[inline]
-    pub fn add(&self, counts: Counts) {
-        for (field, count) in self.0.iter().zip(counts.fields()) {
-            if count != 0 {
-                field.store(field.load(Relaxed) + count, Relaxed);
-            }
-        }
+    pub fn of_this_thread() -> Self {
+        thread_local!(static LEASE: Lease = Lease::take());
+        LEASE.try_with(|lease| lease.0).unwrap_or(Self::SHARED)
+    }
+}
+
+struct Lease(Slot);
+
+impl Lease {
+    fn take() -> Self {
+        let (last, free) = &mut *SLOTS.lock();
+        Self(free.pop().unwrap_or_else(|| {
+            *last += 1;
+            if *last < 1 << BUCKETS { Slot(*last) } else { Slot::SHARED }
+        }))
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        SLOTS.lock().1.push(self.0);
     }
 }

@@ -4,7 +4,7 @@ use seekless_filter::{BlockedBloom, KeyHash};
 use seekless_sstable::{Bytes, Kind};
 use smallvec::SmallVec;
 
-use super::counters::ThreadCounts;
+use super::counters::Slot;
 use super::layers::newest_through;
 use super::resolve::{Resolver, visible};
 use super::{Counts, Reader, Resolution};
@@ -147,15 +147,16 @@ impl<'a> Lookup<'a> {
 
 /// Counts a lookup for its keyspace, and each probe for its table.
 pub(super) struct Counting<'a> {
-    space: &'a ThreadCounts,
+    space: &'a Space,
+    slot: Slot,
 }
 
 impl<'a> Counting<'a> {
     #[inline]
     pub fn new(space: &'a Space) -> Self {
-        let space = space.counters.of_this_thread();
-        space.add(Counts::LOOKUP);
-        Self { space }
+        let slot = Slot::of_this_thread();
+        space.counters.add(slot, Counts::LOOKUP);
+        Self { space, slot }
     }
 }
 
@@ -166,7 +167,7 @@ impl Observer for Counting<'_> {
             Probe::RuledOut => Counts::SEEK_AVOIDED,
             Probe::Sought { filtered, found } => Counts::seek(filtered, found),
         };
-        self.space.add(counts);
-        table.counters.of_this_thread().add(counts);
+        self.space.counters.add(self.slot, counts);
+        table.counters.add(self.slot, counts);
     }
 }

@@ -59,6 +59,7 @@ fn keyspace_stats(entry: &KeyspaceEntry) -> KeyspaceStats {
     KeyspaceStats {
         name: stored.name.clone(),
         compression: stored.compression,
+        prefix_rule: stored.prefix_rule,
         merge_operator: stored.operator_name.clone(),
         lookups: counts.lookups,
         seeks: counts.seeks,

@@ -42,6 +42,8 @@ pub(crate) struct LiveTable {
     pub file: Arc<TableFile>,
     /// Set once the filters have been rebuilt.
     pub filters_file: Option<Arc<StoredFile>>,
+    /// How many prefixes it has. This outlasts the filter, so that a rebuild can be sized.
+    prefixes: u64,
     quality: OnceLock<FilterQuality>,
 }
 
@@ -58,18 +60,35 @@ impl LiveTable {
         filters: TableFilters,
         filters_file: Option<Arc<StoredFile>>,
     ) -> Arc<Self> {
-        Arc::new(Self {
-            filters,
-            counters: Counters::default(),
-            file,
-            filters_file,
-            quality: OnceLock::new(),
-        })
+        Arc::new(Self::with_prefixes(0, file, filters, filters_file))
+    }
+
+    /// The same table with other filters.
+    pub fn refiltered(
+        &self,
+        filters: TableFilters,
+        filters_file: Option<Arc<StoredFile>>,
+    ) -> Arc<Self> {
+        Arc::new(Self::with_prefixes(self.prefixes, self.file.clone(), filters, filters_file))
     }
 
     /// The same table, ruling nothing out until its filters are rebuilt.
     pub fn without_filters(&self) -> Arc<Self> {
-        Self::new(self.file.clone(), TableFilters::default(), self.filters_file.clone())
+        self.refiltered(TableFilters::default(), self.filters_file.clone())
+    }
+
+    /// `known` stands for the number of prefixes if there are no filters to tell it.
+    fn with_prefixes(
+        known: u64,
+        file: Arc<TableFile>,
+        filters: TableFilters,
+        filters_file: Option<Arc<StoredFile>>,
+    ) -> Self {
+        let counted = filters.prefixes.as_ref().map_or(0, |(_, filter)| filter.keys());
+        let prefixes =
+            filters.keys.as_ref().map_or(known, |_| counted).min(file.table.properties().keys);
+        let (counters, quality) = (Counters::default(), OnceLock::new());
+        Self { filters, counters, file, filters_file, prefixes, quality }
     }
 
     pub fn number(&self) -> u64 {
@@ -91,8 +110,7 @@ impl LiveTable {
 
     /// The keys and prefixes that its filters are sized for.
     pub fn filter_entries(&self) -> u64 {
-        let prefixes = self.filters.prefixes.as_ref();
-        self.properties().keys + prefixes.map_or(0, |(_, filter)| filter.keys().min(1 << 32))
+        self.properties().keys + self.prefixes
     }
 
     pub fn filter_quality(&self) -> FilterQuality {

@@ -72,6 +72,14 @@ impl Manifest {
         fields(Reader(unseal(MAGIC, file)?)).map_err(|fault| fault.at(0))
     }
 
+    /// Whether the two differ only in how their tables are arranged.
+    pub fn has_same_writes_as(&self, other: &Self) -> bool {
+        let ids = |manifest: &Self| {
+            manifest.keyspaces.iter().map(|(settings, _)| settings.id).collect::<Vec<_>>()
+        };
+        (self.last_seq, &self.logs, ids(self)) == (other.last_seq, &other.logs, ids(other))
+    }
+
     fn is_consistent(&self) -> bool {
         let runs = || self.keyspaces.iter().flat_map(|(_, runs)| runs);
         let settings = || self.keyspaces.iter().map(|(settings, _)| settings);

@@ -36,7 +36,11 @@ impl Snapshots {
 
     pub fn horizon(&self, visible_seq: &AtomicU64) -> Horizon {
         let open = self.0.lock();
-        Horizon { snapshots: open.keys().copied().collect(), visible: visible_seq.load(Acquire) }
+        Horizon {
+            snapshots: open.keys().copied().collect(),
+            visible: visible_seq.load(Acquire),
+            batch_start: Seq::MAX,
+        }
     }
 }
 
@@ -46,13 +50,18 @@ pub(crate) struct Horizon {
     /// Oldest first.
     snapshots: SmallVec<[Seq; 4]>,
     visible: Seq,
+    /// The first number of the batch that is being applied. No reader stands inside a batch.
+    batch_start: Seq,
 }
 
 impl Horizon {
     /// For writes that nobody can read yet, so that only their outcome matters.
     pub fn no_readers() -> Self {
-        let (snapshots, visible) = (SmallVec::new(), Seq::MAX);
-        Self { snapshots, visible }
+        Self { snapshots: SmallVec::new(), visible: Seq::MAX, batch_start: Seq::MAX }
+    }
+
+    pub fn within_batch(self, batch_start: Seq) -> Self {
+        Self { batch_start, ..self }
     }
 
     /// Every reader sees the writes through this number.
@@ -62,11 +71,14 @@ impl Horizon {
     }
 
     /// Whether every reader sees both writes or neither, so that the newer may replace the older.
+    /// Writes that are not visible yet each stand alone, since a reader may come between any two.
     #[inline]
     pub fn same_stripe(&self, a: Seq, b: Seq) -> bool {
         let (older, newer) = (a.min(b), a.max(b));
         let first_to_see = self.snapshots.partition_point(|&snapshot| snapshot < older);
-        a == b || newer <= self.snapshots.get(first_to_see).copied().unwrap_or(self.visible)
+        a == b
+            || older >= self.batch_start
+            || newer <= self.snapshots.get(first_to_see).copied().unwrap_or(self.visible)
     }
 
     pub fn no_snapshot_sees(&self, seq: Seq) -> bool {
@@ -74,6 +86,7 @@ impl Horizon {
     }
 
     /// The number to store for a write: zero, which takes no space, once every reader sees it.
+    /// [`oldest`](Self::oldest) never falls, so whatever lies under a zero would become zero too.
     #[inline]
     pub fn stored_seq(&self, seq: Seq) -> Seq {
         if seq <= self.oldest() { 0 } else { seq }

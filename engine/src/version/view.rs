@@ -125,7 +125,8 @@ impl Space {
         self.gone.store(view.gone.is_some(), Release);
         let old = self.view.swap(Arc::new(view));
         old.superseded.store(true, Release);
-        // The old view may hold the last reference to a memtable, which takes a while to free.
+        // The mark is set within the turn, so no later update can finish before it. The old view is
+        // freed outside the turn, since it may hold the last reference to a memtable.
         drop(turn);
     }
 

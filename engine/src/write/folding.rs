@@ -14,9 +14,11 @@ use seekless_sstable::{Bytes, Timestamp};
 
 use super::{Op, Overlay, Turn};
 use crate::Result;
-use crate::memtable::{IndexHash, operand_allowance_for};
+use crate::memtable::IndexHash;
 use crate::read::Reader;
 use crate::version::Space;
+
+const MAX_REWRITTEN_BYTES_PER_OPERAND: usize = 128;
 
 /// A key's whole value after a merge.
 struct Folded {
@@ -65,6 +67,7 @@ impl Turn<'_> {
         let writers = [overlay.memtables.writer(id), self.writer.memtables.writer(id)];
         let mut holders = (writers.into_iter().flatten())
             .filter_map(|writer| Some((writer.operand_allowance(key, hash)?, writer)));
+        // The newest memtable that has the key says whether its allowance is used up.
         let Some((0, writer)) = holders.next() else {
             return Ok(None);
         };
@@ -74,9 +77,8 @@ impl Turn<'_> {
             return Ok(None);
         };
         // A large value that came from a table is not worth rewriting for a few operands.
-        let earned = operand_allowance_for(folded.value.len() / 2) as usize;
-        let still_allowed =
-            earned.saturating_sub(folded.operands + operand_allowance_for(0) as usize);
+        let due_operands = folded.value.len() / MAX_REWRITTEN_BYTES_PER_OPERAND;
+        let still_allowed = due_operands.saturating_sub(folded.operands);
         writer.set_operand_allowance(key, hash, still_allowed as u32);
         Ok((still_allowed == 0).then_some(folded))
     }

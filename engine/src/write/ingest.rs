@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
 
 use crate::Result;
-use crate::compaction::NewRun;
+use crate::compaction::{NewRun, STOP_RUNS};
 use crate::engine::Engine;
 use crate::version::Space;
 
@@ -16,6 +16,7 @@ impl Engine {
         if runs.is_empty() {
             return Ok(());
         }
+        self.wait_for_fewer_runs_than(STOP_RUNS)?;
         // A buffer would hide the new tables, and so would its log when replayed.
         let has_buffers = || runs.iter().any(|(space, _)| !space.view().buffers.is_empty());
         if has_buffers() {
@@ -27,8 +28,7 @@ impl Engine {
         if has_buffers() {
             self.flush_in_turn(&mut writer)?;
         }
-        // No crash may keep the tables and lose an earlier write.
-        self.sync()?;
+        self.sync_in_turn(&writer)?;
 
         let seq = writer.memtables.last_seq + 1;
         let ranges: Vec<_> =

@@ -83,7 +83,9 @@ impl Memtables {
             Op::Row(_, key, version) => {
                 let size_before = active.writer.size_bytes();
                 (active.writer).insert(key, IndexHash::of(key), &Version { seq, ..*version });
-                self.size_bytes += active.writer.size_bytes() - size_before;
+                // An overwrite stores no key here, but the log must stay bounded too.
+                let grown_bytes = active.writer.size_bytes() - size_before;
+                self.size_bytes += grown_bytes.max(op.max_encoded_len());
             }
             Op::DeleteRange(_, range) => {
                 let horizon = horizon();

@@ -167,10 +167,11 @@ impl<'a> Turn<'a> {
         };
         let ticket = (engine.log()?.append(record, urgency)).map_err(|e| engine.log_failed(e))?;
 
+        let first_seq = writer.memtables.last_seq + 1;
         for op in Op::all_in(record) {
-            writer.memtables.apply(&op, || engine.horizon());
+            writer.memtables.apply(&op, || engine.horizon().within_batch(first_seq));
             if !writer.watchers.is_empty() {
-                writer.tell_watchers(&op, &mut self.notified);
+                writer.tell_watchers(&op, first_seq, &mut self.notified);
             }
         }
         spaces.iter().for_each(|space| writer.memtables.show(space));

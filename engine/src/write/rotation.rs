@@ -124,6 +124,13 @@ impl Engine {
         }
     }
 
+    /// Waits until compaction has brought every keyspace under `limit`.
+    pub fn wait_for_fewer_runs_than(&self, limit: usize) -> Result<()> {
+        self.wait_until(&mut self.board.lock(), |_| {
+            self.options.read_only || self.most_runs() < limit
+        })
+    }
+
     fn most_runs(&self) -> usize {
         let catalog = self.catalog.load();
         catalog.keyspaces.values().map(|entry| entry.tree.runs.len()).max().unwrap_or(0)

@@ -77,11 +77,13 @@ impl Subscription {
         }
     }
 
-    /// Queues the change that `make` returns, or counts it as missed if there is no room.
-    fn push(&self, seq: Seq, data_bytes: usize, make: impl FnOnce() -> Change) {
+    /// Queues the change that `make` returns, or counts it as missed if there is no room. Returns
+    /// the sequence number that was last in the queue before.
+    fn push(&self, seq: Seq, data_bytes: usize, make: impl FnOnce() -> Change) -> Option<Seq> {
         let queue = &mut *self.queue.lock();
         let bytes = data_bytes + size_of::<(Seq, usize, Change)>();
         let is_full = queue.size_bytes > 0 && queue.size_bytes + bytes > MAX_QUEUED_BYTES;
+        let before = queue.changes.back().map(|(seq, ..)| *seq);
         match queue.changes.back_mut() {
             Some((at, _, Change::Lagged { missed })) if is_full => {
                 (*at, *missed) = (seq, *missed + 1)
@@ -92,19 +94,26 @@ impl Subscription {
                 queue.changes.push_back((seq, bytes, make()));
             }
         }
+        before
     }
 }
 
 impl Writer {
     /// Queues `op`, the write applied last, for those who watch its keys.
-    pub(super) fn tell_watchers(&mut self, op: &Op<'_>, notified: &mut Vec<Arc<Subscription>>) {
+    pub(super) fn tell_watchers(
+        &mut self,
+        op: &Op<'_>,
+        batch_start: Seq,
+        notified: &mut Vec<Arc<Subscription>>,
+    ) {
         let touches = |range: &KeyRange| match op {
             Op::Row(_, key, _) => range.contains(key),
             Op::DeleteRange(_, deleted) => range.overlaps(deleted),
         };
         for watcher in self.watchers_of(op.keyspace(), touches) {
-            watcher.push(self.memtables.last_seq, op.max_encoded_len(), || change_for(op));
-            if !notified.iter().any(|known| Arc::ptr_eq(known, watcher)) {
+            let before =
+                watcher.push(self.memtables.last_seq, op.max_encoded_len(), || change_for(op));
+            if before.is_none_or(|before| before < batch_start) {
                 notified.push(watcher.clone());
             }
         }
