@@ -1,0 +1,124 @@
+//! One timed pass over the lookups, with every answer checked.
+
+use std::ops::Range;
+use std::path::Path;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use seekless::{Db, Keyspace, Options, Stats};
+use serde::Serialize;
+
+use super::lookups::{Lookups, digest};
+use super::page_cache;
+use crate::database;
+use crate::output::Escaped;
+use crate::progress::{Progress, check_interrupt};
+
+/// Reading the clock costs a good part of a lookup, so only about this many are timed one by one.
+const LATENCY_SAMPLES: usize = 50_000;
+
+pub const WRITER_ADVICE: &str =
+    "if a program is writing to the database, measure a checkpoint of it";
+
+#[derive(Clone, Copy, Serialize)]
+pub struct Method {
+    pub threads: usize,
+    pub cold: bool,
+}
+
+#[derive(Serialize)]
+pub struct Pass {
+    pub lookups_per_second: f64,
+    pub p50_nanos: f64,
+    pub p99_nanos: f64,
+    pub seeks: u64,
+    pub seeks_avoided: u64,
+    pub false_positives: u64,
+    /// The share of lookups for absent keys that made no seek at all.
+    pub absent_without_seek: Option<f64>,
+    pub bytes_read: Option<u64>,
+}
+
+impl Pass {
+    /// Opens the database afresh and read-only. Also returns its statistics after the pass.
+    pub fn run(
+        dir: &Path,
+        keyspace: &str,
+        lookups: &Lookups,
+        Method { threads, cold }: Method,
+        use_filters: bool,
+    ) -> Result<(Self, Stats)> {
+        let _progress = Progress::new(if use_filters { "filters on" } else { "filters off" }, None);
+        if cold {
+            page_cache::evict(dir)?;
+        }
+        let db = Db::open_with(dir, Options::default().read_only(true).use_filters(use_filters))?;
+        let keyspace = database::keyspace(&db, keyspace)?;
+        if !cold {
+            // Otherwise the pass would time the first touch of each page.
+            ask_all(&keyspace, lookups, threads)?;
+        }
+        let bytes_read = || cold.then(page_cache::bytes_read).transpose();
+        let (before, read_before, start) = (db.stats(), bytes_read()?, Instant::now());
+        let mut latencies = ask_all(&keyspace, lookups, threads)?;
+        let (elapsed, read_after, after) = (start.elapsed(), bytes_read()?, db.stats());
+
+        latencies.sort_unstable();
+        let percentile = |rank: usize| latencies[latencies.len() * rank / 100].as_nanos() as f64;
+        let pass = Self {
+            lookups_per_second: lookups.len() as f64 / elapsed.as_secs_f64(),
+            p50_nanos: percentile(50),
+            p99_nanos: percentile(99),
+            seeks: after.seeks - before.seeks,
+            seeks_avoided: after.seeks_avoided - before.seeks_avoided,
+            false_positives: after.false_positives - before.false_positives,
+            absent_without_seek: absent_without_seek(&keyspace, lookups)?,
+            bytes_read: read_after.zip(read_before).map(|(after, before)| after - before),
+        };
+        Ok((pass, after))
+    }
+}
+
+/// Shares the lookups among `threads`, and returns a sample of their latencies.
+fn ask_all(keyspace: &Keyspace, lookups: &Lookups, threads: usize) -> Result<Vec<Duration>> {
+    let boundary = |thread: usize| lookups.len() * thread / threads;
+    thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads)
+            .map(|thread| boundary(thread)..boundary(thread + 1))
+            .map(|share| scope.spawn(move || ask(keyspace, lookups, share)))
+            .collect();
+        let samples = workers.into_iter().map(|worker| worker.join().expect("gets do not panic"));
+        Ok(samples.collect::<Result<Vec<_>>>()?.concat())
+    })
+}
+
+fn ask(keyspace: &Keyspace, lookups: &Lookups, share: Range<usize>) -> Result<Vec<Duration>> {
+    let stride = lookups.len().div_ceil(LATENCY_SAMPLES);
+    let mut latencies = Vec::with_capacity(share.len().div_ceil(stride));
+    for first in share.clone().step_by(stride) {
+        for index in first..share.end.min(first + stride) {
+            let (key, expected) = lookups.get(index);
+            let start = (index == first).then(Instant::now);
+            let value = keyspace.get(key)?;
+            latencies.extend(start.map(|start| start.elapsed()));
+            let is_right = value.as_deref().map(digest) == expected;
+            ensure!(is_right, "the answer for \"{}\" is wrong; {WRITER_ADVICE}", Escaped(key));
+        }
+        check_interrupt()?;
+    }
+    Ok(latencies)
+}
+
+/// The counters cannot tell which lookup made a seek, so this replays the absent ones.
+fn absent_without_seek(keyspace: &Keyspace, lookups: &Lookups) -> Result<Option<f64>> {
+    let (mut absent, mut without_seek) = (0, 0);
+    for index in 0..lookups.len() {
+        if let (key, None) = lookups.get(index) {
+            absent += 1;
+            without_seek += u32::from(keyspace.explain(key)?.seeks() == 0);
+            check_interrupt()?;
+        }
+    }
+    Ok((absent > 0).then(|| f64::from(without_seek) / f64::from(absent)))
+}

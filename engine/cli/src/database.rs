@@ -1,0 +1,50 @@
+//! Opening databases and keyspaces without creating them by accident.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use seekless::{Db, Error, Keyspace, Options};
+
+/// Opens read-only, which works beside a writer and creates nothing.
+pub fn read(dir: &Path) -> seekless::Result<Db> {
+    Db::open_with(dir, Options::default().read_only(true))
+}
+
+/// Whether `dir` holds a database. A damaged one is an error.
+pub fn exists(dir: &Path) -> Result<bool> {
+    match read(dir) {
+        Err(Error::NoDatabase { .. }) => Ok(false),
+        opened => Ok(opened.map(|_| true)?),
+    }
+}
+
+/// The keyspace called `name`, which must exist.
+pub fn keyspace(db: &Db, name: &str) -> Result<Keyspace> {
+    let names = db.keyspace_names();
+    ensure!(
+        names.iter().any(|known| known == name),
+        "there is no keyspace {name:?}, only {names:?}"
+    );
+    Ok(db.keyspace(name)?)
+}
+
+/// The folders that had to be made for a path. Dropping this removes those that are empty.
+pub struct NewFolders(Vec<PathBuf>);
+
+impl NewFolders {
+    pub fn create(dir: &Path) -> Result<Self> {
+        let missing = dir.ancestors().take_while(|folder| !folder.exists());
+        let folders = Self(missing.map(Path::to_owned).collect());
+        fs::create_dir_all(dir).with_context(|| format!("cannot create the folder {dir:?}"))?;
+        Ok(folders)
+    }
+}
+
+impl Drop for NewFolders {
+    fn drop(&mut self) {
+        for folder in &self.0 {
+            let _ = fs::remove_dir(folder);
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Text files, line by line, however they were saved: with any line ends, a byte-order mark or
+//! in UTF-16.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::progress::check_interrupt;
+
+/// The longest value with each byte escaped in JSON, and a key.
+pub const MAX_LINE_BYTES: u64 = 6 * (seekless::MAX_VALUE_BYTES as u64 + (1 << 20));
+const BUFFER_BYTES: usize = 1 << 18;
+
+pub struct Lines {
+    reader: BufReader<Box<dyn Read + Send>>,
+    line: Vec<u8>,
+    number: u64,
+}
+
+impl Lines {
+    /// Opens `file`, or standard input for `-`.
+    pub fn open(file: &Path) -> Result<Self> {
+        ensure!(!file.is_dir(), "{file:?} is a folder; name a file, or - for standard input");
+        let bytes: Box<dyn Read + Send> = match file.to_str() {
+            Some("-") => Box::new(io::stdin()),
+            _ => Box::new(File::open(file).with_context(|| format!("cannot open {file:?}"))?),
+        };
+        Ok(Self::new(
+            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes),
+        ))
+    }
+
+    pub fn new(text: impl Read + Send + 'static) -> Self {
+        let reader = BufReader::with_capacity(BUFFER_BYTES, Box::new(text) as _);
+        Self { reader, line: Vec::new(), number: 0 }
+    }
+
+    /// The number of the line that was read last, counting from 1.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// The next line, with its end: LF, CRLF, CR, or none on the last line.
+    pub fn next(&mut self) -> Result<Option<&[u8]>> {
+        check_interrupt()?;
+        self.line.clear();
+        self.number += 1;
+        loop {
+            let buffered = self.reader.fill_buf()?;
+            let taken = match self.line.last() {
+                Some(b'\r') => usize::from(buffered.first() == Some(&b'\n')),
+                _ => memchr::memchr2(b'\n', b'\r', buffered).map_or(buffered.len(), |end| end + 1),
+            };
+            self.line.extend_from_slice(&buffered[..taken]);
+            self.reader.consume(taken);
+            ensure!(self.line.len() as u64 <= MAX_LINE_BYTES, "the line is longer than any row");
+            if taken == 0 || self.line.ends_with(b"\n") {
+                return Ok((!self.line.is_empty()).then_some(&self.line));
+            }
+        }
+    }
+
+    /// The next line that is not blank, without its end.
+    pub fn next_filled(&mut self) -> Result<Option<&[u8]>> {
+        while let Some(line) = self.next()? {
+            if !line.trim_ascii_start().is_empty() {
+                let line = self.line.strip_suffix(b"\n").unwrap_or(&self.line);
+                return Ok(Some(line.strip_suffix(b"\r").unwrap_or(line)));
+            }
+        }
+        Ok(None)
+    }
+}
