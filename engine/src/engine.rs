@@ -222,6 +222,7 @@ impl Engine {
         drop((catalog, turn));
         self.sweep();
         self.folder.unlock();
+        crate::memtable::release_spare_memory();
         flushed.and(synced)
     }
 }

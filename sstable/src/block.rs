@@ -127,7 +127,7 @@ impl Layout {
     }
 
     /// Row `index`, and where in the body it ends.
-    #[inline]
+    #[inline(always)]
     pub fn row<'a>(&self, body: &'a [u8], index: usize) -> Result<(Row<'a>, usize), Malformed> {
         let range = self.row_range(body, index);
         let bytes = body.get(range.clone());
@@ -147,7 +147,7 @@ pub(crate) struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    #[inline]
+    #[inline(always)]
     fn decode(bytes: &'a [u8]) -> Result<Self, Malformed> {
         let mut reader = Reader(bytes);
         Ok(Self { shared: reader.number()?, suffix: reader.bytes()?, stack: reader.0 })

@@ -36,6 +36,8 @@ pub struct TableCursor {
     key_shared: usize,
     stack: Range<usize>,
     read_ahead: ReadAhead,
+    /// What is not yet prefetched of the block that a scan will step to next.
+    coming: Range<u64>,
 }
 
 impl TableCursor {
@@ -72,7 +74,7 @@ impl TableCursor {
 
     /// Moves to the first row at or after `key` if `forward`, or else to the last row before `key`.
     pub fn seek(&mut self, table: &Table, key: &[u8], forward: bool) -> Result<bool> {
-        self.read_ahead = ReadAhead::default();
+        (self.read_ahead, self.coming) = Default::default();
         let Some(block) = table.index.find(key) else {
             return Ok(forward && self.first(table)?);
         };
@@ -87,22 +89,24 @@ impl TableCursor {
     }
 
     /// Moves to the next row.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, table: &Table) -> Result<bool> {
         if self.row + 1 >= self.layout.rows {
             return self.step_to_block(table, Some(self.block + 1), true);
         }
         self.row += 1;
+        self.prefetch_some(table);
         self.load_row()
     }
 
     /// Moves to the row before.
-    #[inline]
+    #[inline(always)]
     pub fn prev(&mut self, table: &Table) -> Result<bool> {
         if self.row == 0 {
             return self.step_to_block(table, self.block.checked_sub(1), false);
         }
         self.row -= 1;
+        self.prefetch_some(table);
         self.load_row()
     }
 
@@ -118,8 +122,23 @@ impl TableCursor {
         };
         (self.read_ahead).step(&**source, blocks.extent(block), forward);
         self.load_block(table, block)?;
+        let coming = block.wrapping_add_signed(if forward { 1 } else { -1 });
+        if coming < blocks.len() && self.read_ahead.is_streak() {
+            self.coming = blocks.extent(coming);
+        }
         self.row = if forward { 0 } else { self.layout.rows - 1 };
         self.load_row()
+    }
+
+    /// Loads the coming block a little at a time, so that no step waits for memory.
+    #[inline]
+    fn prefetch_some(&mut self, table: &Table) {
+        const ROWS: usize = 4;
+        const BYTES: u64 = 512;
+        if self.row.is_multiple_of(ROWS) && !self.coming.is_empty() {
+            table.frames.source.prefetch(self.coming.start..self.coming.start + BYTES);
+            self.coming.start += BYTES;
+        }
     }
 
     fn load_block(&mut self, table: &Table, block: usize) -> Result<()> {
@@ -139,7 +158,7 @@ impl TableCursor {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn load_row(&mut self) -> Result<bool> {
         let body = &self.frame[self.body_start..];
         let (row, row_end) =

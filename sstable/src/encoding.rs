@@ -63,30 +63,24 @@ impl<'a> Reader<'a> {
     }
 
     /// Takes what [`put_varint`] wrote.
-    #[inline]
+    #[inline(always)]
     pub fn varint(&mut self) -> Result<u64, Malformed> {
-        let mut value = u64::from(self.byte()?);
-        if value < 0x80 {
-            return Ok(value);
-        }
-        value &= 0x7f;
-        for shift in (7..64).step_by(7) {
-            let byte = self.byte()?;
-            value |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Ok(value);
-            }
-        }
-        Err(Malformed("an integer is too long"))
+        let (value, rest) = match *self.0 {
+            [byte @ ..0x80, ref rest @ ..] => (byte.into(), rest),
+            _ => long_varint(self.0)?,
+        };
+        self.0 = rest;
+        Ok(value)
     }
 
     /// Takes a varint that must fit in `T`.
-    #[inline]
+    #[inline(always)]
     pub fn number<T: TryFrom<u64>>(&mut self) -> Result<T, Malformed> {
         T::try_from(self.varint()?).map_err(|_| Malformed("an integer is out of range"))
     }
 
     /// Takes a varint that counts something. The bound lets callers add many without overflow.
+    #[inline(always)]
     pub fn count(&mut self) -> Result<u64, Malformed> {
         Some(self.varint()?)
             .filter(|count| *count < 1 << 56)
@@ -94,7 +88,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Takes what [`put_bytes`] wrote.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&mut self) -> Result<&'a [u8], Malformed> {
         let len = self.number()?;
         self.take(len)
@@ -132,4 +126,15 @@ impl<'a> Reader<'a> {
             _ => Err(Malformed("a record has bytes left over")),
         }
     }
+}
+
+fn long_varint(bytes: &[u8]) -> Result<(u64, &[u8]), Malformed> {
+    let mut value = 0;
+    for (index, byte) in bytes.iter().take(10).enumerate() {
+        value |= u64::from(byte & 0x7f) << (7 * index);
+        if *byte < 0x80 {
+            return Ok((value, &bytes[index + 1..]));
+        }
+    }
+    Err(Malformed("an integer is too long or cut short"))
 }

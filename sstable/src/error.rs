@@ -35,7 +35,7 @@ pub struct Malformed(pub &'static str);
 
 impl Malformed {
     /// The error for finding these bytes at `offset` of a file.
-    #[cold]
+    #[inline]
     pub fn at(self, offset: u64) -> Error {
         let reason = self.0;
         Error::Corrupt { offset, reason }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::encoding::{Reader, put_bytes, put_list, put_varint};
 use crate::key::shared_len;
+use crate::table::PAGE_BYTES;
 use crate::{KeyTree, Malformed};
 
 /// For each block, where it lies and its *separator*: a short key that is past every key of the
@@ -13,6 +14,9 @@ pub(crate) struct Blocks {
     separators: Vec<u8>,
     separator_ends: Vec<u32>,
     block_ends: Vec<u32>,
+    /// How many blocks from the start are one page each, as with small rows nearly all are.
+    /// Finding those costs no cache miss.
+    leading_pages: usize,
 }
 
 impl Blocks {
@@ -24,6 +28,9 @@ impl Blocks {
     pub fn push(&mut self, separator: &[u8], block_end: u32) {
         self.separators.extend_from_slice(separator);
         self.separator_ends.push(self.separators.len() as u32);
+        let is_page =
+            self.leading_pages == self.len() && block_end as usize == (self.len() + 1) * PAGE_BYTES;
+        self.leading_pages += usize::from(is_page);
         self.block_ends.push(block_end);
     }
 
@@ -36,6 +43,9 @@ impl Blocks {
     /// Where `block` lies in the file.
     #[inline]
     pub fn extent(&self, block: usize) -> Range<u64> {
+        if block < self.leading_pages {
+            return (block * PAGE_BYTES) as u64..((block + 1) * PAGE_BYTES) as u64;
+        }
         part(&self.block_ends, block)
     }
 
@@ -104,6 +114,11 @@ impl Index {
     pub fn find(&self, key: &[u8]) -> Option<usize> {
         let separator = |block| self.blocks.separator(block);
         self.tree.count_through(key, separator).checked_sub(1)
+    }
+
+    #[inline]
+    pub fn prefetch(&self, key: &[u8]) {
+        self.tree.prefetch(key, |block| self.blocks.separator(block));
     }
 
     pub fn size_bytes(&self) -> usize {

@@ -47,14 +47,36 @@ impl KeyTree {
     /// How many of the keys are at or before `key`. `key_at` must be as it was for [`Self::new`].
     #[inline]
     pub fn count_through<'a>(&self, key: &[u8], key_at: impl Fn(usize) -> &'a [u8]) -> usize {
+        self.descend(key, self.levels.len(), key_at).map_or_else(|count| count, |last| last + 1)
+    }
+
+    /// Starts loading the lowest node on the way to `key`, which is the one least likely to be in
+    /// the cache.
+    #[inline]
+    pub fn prefetch<'a>(&self, key: &[u8], key_at: impl Fn(usize) -> &'a [u8]) {
+        if let Some((leaves, upper)) = self.levels.split_last()
+            && let Ok(leaf) = self.descend(key, upper.len(), key_at)
+        {
+            seekless_filter::prefetch(&leaves[leaf]);
+        }
+    }
+
+    /// The position reached after `depth` levels or, for a key outside the tree's span, the count.
+    #[inline]
+    fn descend<'a>(
+        &self,
+        key: &[u8],
+        depth: usize,
+        key_at: impl Fn(usize) -> &'a [u8],
+    ) -> Result<usize, usize> {
         if self.len == 0 || compare(key, key_at(0)).is_lt() {
-            return 0;
+            return Err(0);
         }
         if compare(key, key_at(self.len - 1)).is_ge() {
-            return self.len;
+            return Err(self.len);
         }
         let mut position = 0;
-        for (depth, level) in self.levels.iter().enumerate() {
+        for (depth, level) in self.levels[..depth].iter().enumerate() {
             let shift = (self.levels.len() - 1 - depth) * FANOUT_BITS;
             let (mut low, mut high) = level[position].candidates(key);
             position *= FANOUT;
@@ -69,7 +91,7 @@ impl KeyTree {
             }
             position += low;
         }
-        position + 1
+        Ok(position)
     }
 
     /// The memory that the tree takes.

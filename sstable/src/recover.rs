@@ -126,22 +126,30 @@ impl<W: Write> Copy<'_, W> {
                 continue;
             };
             let key = [&layout.first_key(body)[..row.shared], row.suffix].concat();
-            let stack =
-                Stack { rest: Some(row.stack), dictionary: &self.dictionary, base_seq: 0, offset };
+            let stack = Stack {
+                rest: Some(row.stack),
+                dictionary: &self.dictionary,
+                base_seq: 0,
+                through: crate::Seq::MAX,
+                offset,
+            };
             let in_order = key[..] >= self.next_key[..] && key.len() <= MAX_KEY_BYTES;
             let versions = stack.collect::<Result<Vec<_>>>().ok();
-            let intact = |all: &Vec<_>| in_order && all.iter().all(|one| self.decodes(one));
-            let Some(versions) = versions.filter(intact) else {
+            let Some(versions) = versions.filter(|_| in_order) else {
                 self.in_gap = true;
                 continue;
             };
-            self.writer.add(&key, &versions)?;
             let start = std::mem::replace(&mut self.next_key, successor(&key));
             if std::mem::take(&mut self.in_gap) && start[..] < key[..] {
-                let end = End::Before(key.into());
+                let end = End::Before(key[..].into());
                 self.lost.push(KeyRange { start, end });
             }
-            self.keys += 1;
+            if versions.iter().all(|one| self.decodes(one)) {
+                self.writer.add(&key, &versions)?;
+                self.keys += 1;
+            } else {
+                self.lost.push(KeyRange::only(&key));
+            }
         }
         Ok(())
     }

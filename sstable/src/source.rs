@@ -99,7 +99,7 @@ impl ReadAhead {
     /// Notes that the reader has stepped to `extent`, the neighbour of what it read last.
     pub fn step(&mut self, source: &dyn Source, extent: Range<u64>, forward: bool) {
         self.streak_bytes += extent.end - extent.start;
-        if self.streak_bytes < Self::STREAK_BYTES {
+        if !self.is_streak() {
             return;
         }
         let window = (self.streak_bytes * 4).min(Self::MAX_WINDOW_BYTES);
@@ -117,6 +117,10 @@ impl ReadAhead {
             (false, _) => wanted.clone(),
         });
         self.requested = wanted;
+    }
+
+    pub fn is_streak(&self) -> bool {
+        self.streak_bytes >= Self::STREAK_BYTES
     }
 
     /// Notes that the reader goes on in another file.

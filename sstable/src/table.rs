@@ -181,6 +181,12 @@ impl Table {
         }
     }
 
+    /// Starts loading the part of the index that a seek for `key` would wait for.
+    #[inline]
+    pub fn prefetch_index(&self, key: &[u8]) {
+        self.index.prefetch(key);
+    }
+
     /// Finds the block that may hold `key`, and starts loading its front into the processor's
     /// cache. It never waits for the disk.
     #[inline]
@@ -231,6 +237,7 @@ impl Table {
             rest: Some(bytes),
             dictionary: self.dictionary.as_ref().unwrap_or(Dictionary::EMPTY),
             base_seq: self.base_seq,
+            through: Seq::MAX,
             offset,
         }
     }

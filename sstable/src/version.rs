@@ -102,12 +102,21 @@ pub struct Stack<'a> {
     pub(crate) dictionary: &'a Dictionary,
     /// The sequence number of a version that stores none.
     pub(crate) base_seq: Seq,
+    /// Versions newer than this are passed over.
+    pub(crate) through: Seq,
     /// Where the row's block starts, for errors.
     pub(crate) offset: u64,
 }
 
 impl<'a> Stack<'a> {
+    /// Only the versions that were written through `seq`.
     #[inline]
+    #[must_use]
+    pub fn through(self, seq: Seq) -> Self {
+        Self { through: seq, ..self }
+    }
+
+    #[inline(always)]
     fn decode(&mut self, mut reader: Reader<'a>) -> Result<Version<'a>, Malformed> {
         const UNKNOWN: Malformed = Malformed("a row has unknown flags");
         let flags = reader.byte()?;
@@ -142,9 +151,15 @@ impl<'a> Stack<'a> {
 impl<'a> Iterator for Stack<'a> {
     type Item = crate::Result<Version<'a>>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        let reader = Reader(self.rest.take()?);
-        Some(self.decode(reader).map_err(|fault| fault.at(self.offset)))
+        loop {
+            let reader = Reader(self.rest.take()?);
+            match self.decode(reader) {
+                Ok(version) if version.seq > self.through => {}
+                Ok(version) => return Some(Ok(version)),
+                Err(fault) => return Some(Err(fault.at(self.offset))),
+            }
+        }
     }
 }

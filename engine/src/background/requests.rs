@@ -53,6 +53,8 @@ impl Engine {
             is_quiet && !is_due
         });
         board.idle_waiters -= 1;
+        drop(board);
+        crate::memtable::release_spare_memory();
         outcome
     }
 

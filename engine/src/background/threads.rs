@@ -6,8 +6,9 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::MAX_COMPACTIONS;
+use super::{MAX_COMPACTIONS, TICKS_UNTIL_IDLE};
 use crate::engine::Engine;
+use crate::memtable::release_spare_memory;
 use crate::{Error, Result};
 
 /// Half of the second within which a relaxed write is synced, to leave time for the sync itself.
@@ -92,6 +93,11 @@ impl Engine {
         }
         let mut board = self.board.lock();
         board.ticks_since_rotation = board.ticks_since_rotation.saturating_add(1);
+        let has_paused = board.ticks_since_rotation >= TICKS_UNTIL_IDLE;
         self.board_changed.notify_all();
+        drop(board);
+        if has_paused {
+            release_spare_memory();
+        }
     }
 }

@@ -11,6 +11,7 @@ use super::retain::{Entry, Retention, Stack};
 use super::{NewRun, RunWriter, Target};
 use crate::Result;
 use crate::read::{Layers, Merged};
+use crate::version::read_error;
 
 /// Work is abandoned no sooner than this, so that short jobs finish even in short-lived programs.
 const MIN_ABANDONED_BYTES: usize = 8 << 20;
@@ -62,7 +63,7 @@ impl Rewrite<'_> {
 
     /// Collects the current key's versions, and tells `note_rank` the layer of each. Those that a
     /// newer one in their stripe plainly replaces are left out, since a hot key can have millions.
-    #[inline]
+    #[inline(always)]
     fn gather<'m>(
         &self,
         merged: &'m Merged,
@@ -71,7 +72,7 @@ impl Rewrite<'_> {
     ) -> Result<()> {
         for source in merged.current() {
             for version in source.versions() {
-                let version = version?;
+                let version = version.map_err(|error| read_error(source.table(), error))?;
                 let is_replaced = stack.last().is_some_and(|Entry { version: newer, .. }| {
                     newer.kind != Kind::Merge
                         && self.retention.horizon.same_stripe(newer.seq, version.seq)
@@ -111,7 +112,7 @@ impl Rewrite<'_> {
     #[inline]
     fn relocate(&self, entry: &mut Entry<'_>) -> Result<()> {
         if let Form::Separated = entry.current().form {
-            let (pointer, _) = self.retention.tree.follow(&entry.version, entry.origin)?;
+            let (pointer, _) = self.retention.tree.follow(entry.version.bytes, entry.origin)?;
             if self.relocated.contains(&pointer.file) {
                 entry.new_value = Some(self.retention.load(entry)?.into_vec());
             }

@@ -32,7 +32,10 @@ impl Staging {
     fn attempt<T>(&mut self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         match &self.failure {
             Some(failure) => Err(failure.clone()),
-            None => work().inspect_err(|error| self.failure = Some(error.clone())),
+            // After a close, another opening may have removed the files.
+            None => work()
+                .map_err(|error| self.owner.engine.check_open().err().unwrap_or(error))
+                .inspect_err(|error| self.failure = Some(error.clone())),
         }
     }
 }

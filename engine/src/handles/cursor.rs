@@ -80,14 +80,24 @@ impl Cursor {
         self.scan.expires_at.filter(|_| self.scan.is_on_row()).map(to_system_time)
     }
 
+    #[inline]
     fn place(&mut self, key: Option<&[u8]>, forward: bool) -> Result<Option<Row<'_>>> {
-        (self.scan).seek(self.keyspace.engine(), &self.keyspace.space, key, forward)?;
-        Ok(self.current())
+        let on_row = self.scan.seek(self.keyspace.engine(), &self.keyspace.space, key, forward);
+        self.outcome(on_row)
     }
 
+    #[inline]
     fn step(&mut self, forward: bool) -> Result<Option<Row<'_>>> {
-        (self.scan).step(self.keyspace.engine(), &self.keyspace.space, forward)?;
-        Ok(self.current())
+        let on_row = self.scan.step(self.keyspace.engine(), &self.keyspace.space, forward);
+        self.outcome(on_row)
+    }
+
+    #[inline(always)]
+    fn outcome(&self, on_row: bool) -> Result<Option<Row<'_>>> {
+        match on_row {
+            true => Ok(Some((self.scan.key(), &self.scan.value))),
+            false => self.scan.check().map(|()| None),
+        }
     }
 }
 

@@ -29,6 +29,7 @@ impl Iter {
         Self { front, back: None, has_ended: false, keyspace: keyspace.clone() }
     }
 
+    #[inline]
     fn step(&mut self, forward: bool) -> Option<Result<(Bytes, Bytes)>> {
         if self.has_ended {
             return None;
@@ -48,17 +49,18 @@ impl Iter {
                 false => scan.key() <= other.key(),
             })
         };
-        if matches!(on_row, Ok(true)) && !has_met() {
-            return Some(Ok((scan.key().into(), std::mem::take(&mut scan.value))));
+        if on_row && !has_met() {
+            return Some(Ok((scan.key().into(), scan.take_value())));
         }
         self.has_ended = true;
-        on_row.err().map(Err)
+        scan.check().err().map(Err)
     }
 }
 
 impl Iterator for Iter {
     type Item = Result<(Bytes, Bytes)>;
 
+    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         self.step(true)
     }
@@ -69,6 +71,7 @@ impl Iterator for Iter {
 }
 
 impl DoubleEndedIterator for Iter {
+    #[inline]
     fn next_back(&mut self) -> Option<Self::Item> {
         self.step(false)
     }

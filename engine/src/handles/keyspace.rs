@@ -202,6 +202,16 @@ impl Keyspace {
     }
 
     /// The rows whose keys lie in `range`. An inverted range is empty.
+    ///
+    /// Give borrowed bounds as `&str` or `&[u8]`, so that the compiler can tell their type.
+    ///
+    #[doc = example!()]
+    /// db.put("b", "2")?;
+    /// let (start, end) = (b"a".to_vec(), b"c".to_vec());
+    /// assert_eq!(db.range(&start[..]..&end[..]).count(), 1);
+    /// assert_eq!(db.range("a"..="b").count(), 1);
+    /// assert_eq!(db.range::<&str>(..).count(), 1);
+    #[doc = end!()]
     pub fn range<K: AsRef<[u8]>>(&self, range: impl RangeBounds<K>) -> Iter {
         Iter::new(self, self.reader().scan(key_range(&range), Bytes::default()))
     }

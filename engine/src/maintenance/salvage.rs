@@ -108,7 +108,7 @@ impl Salvage<'_> {
                     run.iter().map(|entry| self.rescue(entry)).collect::<Result<Vec<_>>>()?;
                 for (index, (_, lost)) in rescued.iter().enumerate() {
                     let cause = format!(
-                        "{} is damaged or missing",
+                        "{}, or a value file that it uses, is damaged or missing",
                         FileKind::Table.numbered(run[index].number)
                     );
                     let room = room_between(&rescued[..index], &rescued[index + 1..]);

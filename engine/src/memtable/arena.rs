@@ -13,9 +13,35 @@ const HUGE_PAGE_BYTES: usize = 2 << 20;
 /// From this size a block comes straight from the system, so freeing it really gives it back.
 const MAPPED_BLOCK_BYTES: usize = 256 << 10;
 const MIN_BLOCK_BYTES: usize = 512;
-const MAX_BLOCK_BYTES: usize = 8 << 20;
+const MAX_BLOCK_BYTES: usize = 4 << 20;
+const MAX_SPARE_BYTES: usize = 32 << 20;
 
-/// Zeroed memory that starts on a cache line.
+/// The mappings of flushed memtables. Fresh memory costs a fault for each page, which would take
+/// a busy writer a quarter of its time.
+static SPARE_MAPPINGS: Mutex<Vec<MmapMut>> = Mutex::new(Vec::new());
+
+/// Gives the memory of flushed memtables back to the system.
+pub(crate) fn release_spare_memory() {
+    drop(std::mem::take(&mut *SPARE_MAPPINGS.lock()));
+}
+
+fn map(len: usize) -> Option<MmapMut> {
+    let len = len.next_multiple_of(len.next_power_of_two().min(HUGE_PAGE_BYTES));
+    let mut spare = SPARE_MAPPINGS.lock();
+    if let Some(index) = spare.iter().rposition(|mapping| mapping.len() == len) {
+        return Some(spare.swap_remove(index));
+    }
+    // As much goes back as is taken, so the spare memory never raises the peak.
+    let (mut unfit, mut unfit_bytes) = (Vec::new(), 0);
+    while let Some(mapping) = spare.pop_if(|_| unfit_bytes < len) {
+        unfit_bytes += mapping.len();
+        unfit.push(mapping);
+    }
+    drop((spare, unfit));
+    MmapMut::map_anon(len).inspect(crate::fs::advise_huge_pages).ok()
+}
+
+/// Memory that starts on a cache line, with no particular contents.
 pub(super) struct Block {
     start: NonNull<u8>,
     layout: Layout,
@@ -31,17 +57,11 @@ impl Block {
     pub fn new(len: usize) -> Self {
         let layout = Layout::from_size_align(len.max(1), CACHE_LINE_BYTES)
             .expect("the limits on keys and values keep a block far below `isize::MAX`");
-        let mut mapping = match len {
-            ..MAPPED_BLOCK_BYTES => None,
-            MAPPED_BLOCK_BYTES..HUGE_PAGE_BYTES => MmapMut::map_anon(len).ok(),
-            _ => MmapMut::map_anon(len.next_multiple_of(HUGE_PAGE_BYTES))
-                .inspect(crate::fs::advise_huge_pages)
-                .ok(),
-        };
+        let mut mapping = (len >= MAPPED_BLOCK_BYTES).then(|| map(len)).flatten();
         let start = match &mut mapping {
             Some(mapping) => mapping.as_mut_ptr(),
             // SAFETY: The layout's size is not zero.
-            None => unsafe { alloc::alloc_zeroed(layout) },
+            None => unsafe { alloc::alloc(layout) },
         };
         Self {
             start: NonNull::new(start).unwrap_or_else(|| alloc::handle_alloc_error(layout)),
@@ -58,9 +78,13 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        if self.mapping.is_none() {
+        match self.mapping.take() {
+            Some(mapping) if mapping.len() <= MAX_SPARE_BYTES => {
+                SPARE_MAPPINGS.lock().push(mapping)
+            }
+            Some(_) => {}
             // SAFETY: `new` allocated this with the same layout.
-            unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) };
+            None => unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) },
         }
     }
 }

@@ -118,12 +118,14 @@ impl HashIndex {
 impl Table {
     fn new(len: usize) -> Self {
         let memory = Block::new(len * size_of::<Bucket>());
+        // SAFETY: The block has room for `len` buckets, and nobody else has it.
+        unsafe { memory.start().cast::<Bucket>().write_bytes(0, len) };
         Self { memory, len }
     }
 
     #[inline]
     fn buckets(&self) -> &[Bucket] {
-        // SAFETY: The block is aligned to a cache line, has room for `len` buckets and started
+        // SAFETY: The block is aligned to a cache line, has room for `len` buckets and was
         // zeroed. Buckets change only through their atomics.
         unsafe { std::slice::from_raw_parts(self.memory.start().cast().as_ptr(), self.len) }
     }

@@ -11,7 +11,7 @@ use seekless_sstable::{Bytes, KeyRange, RangeDeletes, Seq};
 use super::{Layers, Merged};
 use crate::Result;
 use crate::memtable::IndexHash;
-use crate::version::{Run, View};
+use crate::version::{Run, View, read_error};
 
 /// What one read depended on.
 pub(crate) enum Footprint {
@@ -75,7 +75,11 @@ fn range_changed(range: &KeyRange, seq: Seq, layers: Layers<'_>) -> Result<bool>
     let mut merged = Merged::new(Layers { buffers, runs }, Seq::MAX, range, &[]);
     merged.seek(Some(&range.start), true)?;
     while let Some(source) = merged.newest().filter(|source| range.end.is_after(source.key())) {
-        if source.versions().next().transpose()?.is_some_and(|newest| newest.seq > seq) {
+        let newest = source.versions().next().transpose();
+        if newest
+            .map_err(|error| read_error(source.table(), error))?
+            .is_some_and(|newest| newest.seq > seq)
+        {
             return Ok(true);
         }
         merged.advance()?;

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::counters::Slot;
 use super::layers::newest_through;
-use super::resolve::{Resolver, visible};
+use super::resolve::Resolver;
 use super::{Counts, Reader, Resolution};
 use crate::Result;
 use crate::memtable::IndexHash;
@@ -60,6 +60,10 @@ impl<'a> Lookup<'a> {
             }
             lookup.tables.push(table);
         }
+        // A present key is most likely in the oldest run. This is done while the lines load.
+        if let Some(Some(oldest)) = lookup.tables.last() {
+            oldest.prefetch_index(key);
+        }
         lookup
     }
 
@@ -70,7 +74,7 @@ impl<'a> Lookup<'a> {
         observer: &mut impl Observer,
     ) -> Result<Resolution> {
         let (key, seq) = (self.key, self.reader.seq);
-        let mut resolver = Resolver::new(&self.reader.view, self.reader.engine.clock(), value);
+        let mut resolver = Resolver::new(&self.reader.view, self.reader.engine, value);
         for (index, buffer) in self.reader.view.buffers.iter().enumerate() {
             let seq = buffer.visible_through(seq);
             let versions = buffer.memtable.versions(key, self.index_hash, seq);
@@ -103,9 +107,7 @@ impl<'a> Lookup<'a> {
             let deleted_at = covering.and_then(|found| newest_through(found, seq));
             deleted_at.inspect(|_| observer.covered());
             let settled = match stack {
-                Some(stack) => {
-                    resolver.visit(visible(stack, table, seq), deleted_at, Some(table))?
-                }
+                Some(stack) => resolver.visit(stack.through(seq), deleted_at, Some(table))?,
                 None => deleted_at.is_some(),
             };
             if settled {

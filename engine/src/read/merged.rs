@@ -2,17 +2,16 @@
 
 use std::cmp::Ordering;
 
-use either::Either;
 use seekless_sstable::key::compare;
-use seekless_sstable::{KeyRange, Seq, Version};
+use seekless_sstable::{KeyRange, Seq, Stack, Version};
 use smallvec::SmallVec;
 
-use super::resolve::visible;
 use super::{Layers, RunCursor};
 use crate::Result;
-use crate::memtable::MemtableCursor;
+use crate::memtable::{self, MemtableCursor};
 use crate::version::LiveTable;
 
+#[derive(Default)]
 pub(crate) struct Merged {
     /// By rank. A memtable gives several, which share no key.
     sources: Vec<Source>,
@@ -20,7 +19,7 @@ pub(crate) struct Merged {
     ///
     /// One run usually holds most keys, so its source usually stays first after one comparison.
     /// A tree would make several for every row.
-    order: SmallVec<[usize; 12]>,
+    order: Vec<usize>,
     /// How many sources are on the nearest key.
     ties: usize,
     forward: bool,
@@ -52,7 +51,7 @@ impl Merged {
             let cursor = RunCursor::new(run, range, prefix).map(Rows::Run);
             sources.extend(cursor.map(|rows| Source { rank, seq, rows }));
         }
-        Self { sources, order: SmallVec::new(), ties: 0, forward: true }
+        Self { order: Vec::with_capacity(sources.len()), sources, ties: 0, forward: true }
     }
 
     #[inline]
@@ -82,19 +81,18 @@ impl Merged {
 
     /// Moves the layers older than `rank` past `range`, which holds the current key.
     pub fn skip(&mut self, rank: usize, range: &KeyRange) -> Result<()> {
-        let is_covered = |index: &usize| {
+        let is_covered = |index: &mut usize| {
             let source = &self.sources[*index];
             source.rank > rank && range.contains(source.key())
         };
-        let covered;
-        (covered, self.order) = self.order.iter().copied().partition(is_covered);
+        let covered = self.order.extract_if(.., is_covered).collect();
         self.ties = 0;
         let edge = if self.forward { range.end.key() } else { Some(&range.start[..]) };
         self.reseek(covered, edge)
     }
 
     /// Moves to the next key in the direction of the last seek.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self) -> Result<()> {
         // Each tied source sinks to its place among those behind it, which are in order.
         for place in (0..self.ties).rev() {
@@ -133,7 +131,7 @@ impl Merged {
 
     /// Moves the source at `place` back to where it belongs. Returns whether it stayed, with a
     /// key strictly nearer than the next one's.
-    #[inline]
+    #[inline(always)]
     fn sink(&mut self, place: usize) -> bool {
         let order = &mut self.order[place..];
         let index = order[0];
@@ -181,19 +179,36 @@ impl Source {
     }
 
     /// The visible versions of the current key, newest first.
-    #[inline]
-    pub fn versions(&self) -> impl Iterator<Item = Result<Version<'_>>> {
+    #[inline(always)]
+    pub fn versions(&self) -> Versions<'_> {
         match &self.rows {
-            Rows::Memory(cursor) => Either::Left(cursor.versions(self.seq).map(Ok)),
-            Rows::Run(cursor) => Either::Right(visible(cursor.stack(), cursor.table(), self.seq)),
+            Rows::Memory(cursor) => Versions::Memory(cursor.versions(self.seq)),
+            Rows::Run(cursor) => Versions::Table(cursor.stack().through(self.seq)),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn step(&mut self, forward: bool) -> Result<bool> {
         match &mut self.rows {
             Rows::Memory(cursor) => Ok(cursor.step(forward)),
             Rows::Run(cursor) => cursor.step(forward),
+        }
+    }
+}
+
+pub(crate) enum Versions<'a> {
+    Memory(memtable::Versions<'a>),
+    Table(Stack<'a>),
+}
+
+impl<'a> Iterator for Versions<'a> {
+    type Item = seekless_sstable::Result<Version<'a>>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        match self {
+            Self::Memory(versions) => versions.next().map(Ok),
+            Self::Table(stack) => stack.next(),
         }
     }
 }

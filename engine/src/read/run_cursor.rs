@@ -11,6 +11,8 @@ pub(crate) struct RunCursor {
     run: Arc<Run>,
     tables: Range<usize>,
     index: usize,
+    /// The run's table at `index`.
+    table: Arc<LiveTable>,
     cursor: TableCursor,
 }
 
@@ -28,6 +30,7 @@ impl RunCursor {
         (!tables.is_empty()).then(|| Self {
             run: run.clone(),
             index: tables.start,
+            table: run.tables[tables.start].clone(),
             tables,
             cursor: TableCursor::default(),
         })
@@ -35,7 +38,7 @@ impl RunCursor {
 
     #[inline]
     pub fn table(&self) -> &LiveTable {
-        &self.run.tables[self.index]
+        &self.table
     }
 
     #[inline]
@@ -51,14 +54,14 @@ impl RunCursor {
     /// The first half of a seek: finds the table, and starts loading its block.
     pub fn aim(&mut self, key: Option<&[u8]>) {
         let started = key.map_or(usize::MAX, |key| self.run.started_by(key));
-        self.index = started.saturating_sub(1).clamp(self.tables.start, self.tables.end - 1);
+        self.enter(started.saturating_sub(1).clamp(self.tables.start, self.tables.end - 1));
         key.inspect(|key| TableCursor::prefetch(self.table(), key));
     }
 
     /// Moves to the first row at or after `key` if `forward`, or else to the last row before it.
     /// `None` stands after every key. It must follow [`aim`](Self::aim) with the same key.
     pub fn seek(&mut self, key: Option<&[u8]>, forward: bool) -> Result<bool> {
-        let table = &self.run.tables[self.index];
+        let table = &self.table;
         let on_row = match key {
             Some(key) if table.range().end.is_after(key) => self.cursor.seek(table, key, forward),
             _ if forward => Ok(false),
@@ -67,14 +70,20 @@ impl RunCursor {
         Ok(on_row.map_err(|error| table.error(error))? || self.enter_next_table(forward)?)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn step(&mut self, forward: bool) -> Result<bool> {
-        let table = &self.run.tables[self.index];
+        let table = &self.table;
         let on_row = match forward {
             true => self.cursor.next(table),
             false => self.cursor.prev(table),
         };
         Ok(on_row.map_err(|error| table.error(error))? || self.enter_next_table(forward)?)
+    }
+
+    fn enter(&mut self, index: usize) {
+        if index != self.index {
+            (self.index, self.table) = (index, self.run.tables[index].clone());
+        }
     }
 
     #[cold]
@@ -84,8 +93,8 @@ impl RunCursor {
             if !self.tables.contains(&next) {
                 return Ok(false);
             }
-            self.index = next;
-            let table = &self.run.tables[next];
+            self.enter(next);
+            let table = &self.table;
             let on_row = match forward {
                 true => self.cursor.first(table),
                 false => self.cursor.last(table),

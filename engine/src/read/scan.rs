@@ -35,14 +35,26 @@ enum Position {
     Failed(Box<Error>),
 }
 
-/// Each move returns whether the scan is on a row.
+/// What the merged key turned out to be.
+#[derive(Clone, Copy)]
+enum Finding {
+    Row,
+    Dead,
+    /// Under a newer layer's range delete, so the scan can jump.
+    Covered,
+    End,
+}
+
+/// Each move returns whether the scan is on a row. If it is not, [`check`](Self::check) tells a
+/// failure from the end: returning so large an error from every step would take a third of its time.
 pub(crate) struct Scan {
     view: Arc<View>,
     seq: Seq,
     range: KeyRange,
     prefix: Bytes,
-    /// Made at the first seek.
-    merged: Option<Merged>,
+    merged: Merged,
+    /// The sources are gathered at the first seek.
+    has_sources: bool,
     has_range_deletes: bool,
     position: Position,
     pub value: Bytes,
@@ -57,7 +69,8 @@ impl Scan {
             seq,
             range,
             prefix,
-            merged: None,
+            merged: Merged::default(),
+            has_sources: false,
             position: Position::Unplaced,
             value: Bytes::default(),
             expires_at: None,
@@ -74,10 +87,26 @@ impl Scan {
         matches!(self.position, Position::OnRow)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn key(&self) -> &[u8] {
-        let source = self.merged.as_ref().and_then(Merged::newest);
-        source.map_or(&[], |source| source.key())
+        self.merged.newest().map_or(&[], |source| source.key())
+    }
+
+    /// The current value. A small one is copied, since the next row can then reuse the buffer.
+    #[inline]
+    pub fn take_value(&mut self) -> Bytes {
+        match self.value.len() {
+            ..1024 => self.value.clone(),
+            _ => std::mem::take(&mut self.value),
+        }
+    }
+
+    /// Why the scan is not on a row, if that is a failure.
+    pub fn check(&self) -> Result<()> {
+        match &self.position {
+            Position::Failed(error) => Err(Error::clone(error)),
+            _ => Ok(()),
+        }
     }
 
     /// Moves to the first row at or after `key` if `forward`, or else to the last row before it.
@@ -88,28 +117,29 @@ impl Scan {
         space: &Space,
         key: Option<&[u8]>,
         forward: bool,
-    ) -> Result<bool> {
-        let placed = self.place(engine, key, forward);
-        let outcome = placed.and_then(|()| self.settle(engine, space));
-        self.record(outcome)
-    }
-
-    #[inline]
-    pub fn step(&mut self, engine: &Engine, space: &Space, forward: bool) -> Result<bool> {
-        match (&self.position, &mut self.merged) {
-            (Position::OnRow, Some(merged)) if merged.is_forward() == forward => {
-                let outcome = merged.advance().and_then(|()| self.settle(engine, space));
-                self.record(outcome)
-            }
-            _ => self.start_or_turn(engine, space, forward),
+    ) -> bool {
+        self.position = Position::OnRow;
+        match self.place(engine, key, forward) {
+            Ok(()) => self.settle(engine, space),
+            Err(error) => self.fail(error),
         }
     }
 
-    fn start_or_turn(&mut self, engine: &Engine, space: &Space, forward: bool) -> Result<bool> {
-        let was_forward = self.merged.as_ref().map(Merged::is_forward);
+    pub fn step(&mut self, engine: &Engine, space: &Space, forward: bool) -> bool {
+        if !self.is_on_row() || self.merged.is_forward() != forward {
+            return self.start_or_turn(engine, space, forward);
+        }
+        match self.merged.advance() {
+            Ok(()) => self.settle(engine, space),
+            Err(error) => self.fail(error),
+        }
+    }
+
+    #[inline(never)]
+    fn start_or_turn(&mut self, engine: &Engine, space: &Space, forward: bool) -> bool {
         let from = match &self.position {
-            Position::Failed(error) => return Err(Error::clone(error)),
-            Position::PastEnd if was_forward == Some(forward) => return Ok(false),
+            Position::Failed(_) => return false,
+            Position::PastEnd if self.merged.is_forward() == forward => return false,
             Position::PastEnd | Position::Unplaced => None,
             Position::OnRow if forward => Some(successor(self.key())),
             Position::OnRow => Some(self.key().into()),
@@ -119,74 +149,98 @@ impl Scan {
 
     fn place(&mut self, engine: &Engine, key: Option<&[u8]>, forward: bool) -> Result<()> {
         self.view.check()?;
-        let prefix = if engine.options.use_filters { &self.prefix[..] } else { &[] };
-        let merged = (self.merged)
-            .get_or_insert_with(|| Merged::new(self.view.layers(), self.seq, &self.range, prefix));
+        if !std::mem::replace(&mut self.has_sources, true) {
+            let prefix = if engine.options.use_filters { &self.prefix[..] } else { &[] };
+            self.merged = Merged::new(self.view.layers(), self.seq, &self.range, prefix);
+        }
         let edge = if forward { Some(&self.range.start[..]) } else { self.range.end.key() };
-        merged.seek(key.or(edge), forward)
+        self.merged.seek(key.or(edge), forward)
     }
 
-    #[inline]
-    fn record(&mut self, outcome: Result<bool>) -> Result<bool> {
-        match &outcome {
-            Ok(true) if self.is_on_row() => {}
-            Ok(true) => self.position = Position::OnRow,
-            Ok(false) => self.position = Position::PastEnd,
-            Err(error) => self.position = Position::Failed(Box::new(error.clone())),
-        }
-        outcome
+    #[cold]
+    fn fail(&mut self, error: Error) -> bool {
+        self.position = Position::Failed(Box::new(error));
+        false
     }
 
     /// Moves on until the merged key has a value, or leaves the range.
-    #[inline]
-    fn settle(&mut self, engine: &Engine, space: &Space) -> Result<bool> {
-        let Some(merged) = &mut self.merged else {
-            return Ok(false);
-        };
+    #[inline(always)]
+    fn settle(&mut self, engine: &Engine, space: &Space) -> bool {
+        match self.examine(engine) {
+            Ok(Finding::Row) => true,
+            Ok(finding) => {
+                self.pass_dead_rows(engine, space, finding).unwrap_or_else(|error| self.fail(error))
+            }
+            Err(error) => self.fail(error),
+        }
+    }
+
+    #[inline(never)]
+    fn pass_dead_rows(
+        &mut self,
+        engine: &Engine,
+        space: &Space,
+        mut finding: Finding,
+    ) -> Result<bool> {
         let mut skipped = SkippedRows::default();
-        let on_row = loop {
-            let Some(newest) = merged.newest() else {
-                break false;
-            };
-            let key = newest.key();
-            let in_range = match merged.is_forward() {
-                true => self.range.end.is_after(key),
-                false => compare(&self.range.start, key).is_le(),
-            };
-            if !in_range {
-                break false;
-            }
-            let cover = match self.has_range_deletes {
-                true => self.view.layers().newest_cover(key, self.seq),
-                false => None,
-            };
-            if let Some(cover) = cover.filter(|cover| cover.rank < newest.rank) {
-                merged.skip(cover.rank, cover.range)?;
-                continue;
-            }
-            let mut resolver = Resolver::new(&self.view, engine.clock(), Some(&mut self.value));
-            for source in merged.current() {
-                let deleted_at = match cover {
-                    Some(cover) if cover.rank < source.rank => break,
-                    Some(cover) if cover.rank == source.rank => Some(cover.seq),
-                    _ => None,
-                };
-                if resolver.visit(source.versions(), deleted_at, source.table())? {
+        loop {
+            match (finding, self.merged.newest()) {
+                (Finding::Row, _) => break,
+                (Finding::End, _) | (_, None) => {
+                    self.position = Position::PastEnd;
                     break;
                 }
+                (Finding::Dead, Some(newest)) => {
+                    skipped.note(newest.key(), newest.table().is_some());
+                    self.merged.advance()?;
+                }
+                (Finding::Covered, Some(newest)) => {
+                    if let Some(cover) = self.view.layers().newest_cover(newest.key(), self.seq) {
+                        self.merged.skip(cover.rank, cover.range)?;
+                    }
+                }
             }
-            let resolution = resolver.finish(key)?;
-            if resolution.exists {
-                self.expires_at = resolution.expires_at;
-                break true;
-            }
-            skipped.note(key, newest.table().is_some());
-            merged.advance()?;
-        };
+            finding = self.examine(engine)?;
+        }
         if skipped.in_memory + skipped.in_tables >= MIN_REPORTED_ROWS {
             engine.note_skipped_rows(space, skipped);
         }
-        Ok(on_row)
+        Ok(self.is_on_row())
+    }
+
+    /// Resolves the merged key, into `value` if it has one.
+    #[inline(always)]
+    fn examine(&mut self, engine: &Engine) -> Result<Finding> {
+        let Some(newest) = self.merged.newest() else {
+            return Ok(Finding::End);
+        };
+        let key = newest.key();
+        let in_range = match self.merged.is_forward() {
+            true => self.range.end.is_after(key),
+            false => self.range.start.is_empty() || compare(&self.range.start, key).is_le(),
+        };
+        if !in_range {
+            return Ok(Finding::End);
+        }
+        let (mut cover_rank, mut cover_seq) = (usize::MAX, 0);
+        if self.has_range_deletes
+            && let Some(cover) = self.view.layers().newest_cover(key, self.seq)
+        {
+            (cover_rank, cover_seq) = (cover.rank, cover.seq);
+        }
+        if cover_rank < newest.rank {
+            return Ok(Finding::Covered);
+        }
+        let mut resolver = Resolver::new(&self.view, engine, Some(&mut self.value));
+        for source in self.merged.current().take_while(|source| source.rank <= cover_rank) {
+            let deleted_at = (source.rank == cover_rank).then_some(cover_seq);
+            if resolver.visit(source.versions(), deleted_at, source.table())? {
+                break;
+            }
+        }
+        let resolution = resolver.finish(key)?;
+        self.expires_at = resolution.expires_at;
+        Ok(if resolution.exists { Finding::Row } else { Finding::Dead })
     }
 }
 

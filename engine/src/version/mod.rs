@@ -19,5 +19,5 @@ pub(crate) use run::Run;
 pub use settings::DEFAULT_KEYSPACE;
 pub(crate) use settings::{KeyspaceId, Settings, StoredSettings};
 pub(crate) use snapshots::{Horizon, Snapshots};
-pub(crate) use tree::Tree;
+pub(crate) use tree::{Tree, read_error};
 pub(crate) use view::{Space, View};

@@ -75,7 +75,7 @@ impl Tree {
     }
 
     /// Turns a stored `version` into its value. `origin` is its table, if it came from one.
-    #[inline]
+    #[inline(always)]
     pub fn load(
         &self,
         version: &Version<'_>,
@@ -88,29 +88,41 @@ impl Tree {
                 decompress(version.bytes, dictionary, value)
                     .map_err(|fault| blame(origin, fault))?;
             }
-            Form::Separated => {
-                let (pointer, UsedValues { file, .. }) = self.follow(version, origin)?;
-                (file.values.read(&pointer, value))
-                    .map_err(|error| file.stored.read_error(error))?;
-            }
+            Form::Separated => self.load_separated(version.bytes, origin, value)?,
         }
         Ok(())
     }
 
-    /// Where a separated `version` points.
+    fn load_separated(
+        &self,
+        pointer: &[u8],
+        origin: Option<&LiveTable>,
+        value: &mut Bytes,
+    ) -> Result<()> {
+        let (pointer, UsedValues { file, .. }) = self.follow(pointer, origin)?;
+        file.values.read(&pointer, value).map_err(|error| file.stored.read_error(error))
+    }
+
+    /// Where the bytes of a separated version point.
     pub fn follow(
         &self,
-        version: &Version<'_>,
+        pointer: &[u8],
         origin: Option<&LiveTable>,
     ) -> Result<(ValuePointer, &UsedValues)> {
-        let pointer = ValuePointer::decode(version.bytes).map_err(|fault| blame(origin, fault))?;
+        let pointer = ValuePointer::decode(pointer).map_err(|fault| blame(origin, fault))?;
         let unknown = || blame(origin, Malformed("a row points into an unknown value file"));
         Ok((pointer, self.values.get(&pointer.file).ok_or_else(unknown)?))
     }
 }
 
+/// Names the table that a version came from in an `error` about it. A memtable's have none.
+#[cold]
+pub(crate) fn read_error(origin: Option<&LiveTable>, error: seekless_sstable::Error) -> Error {
+    let file = origin.map(|table| table.file.stored.path.as_path());
+    Error::in_file("read", file.unwrap_or("memtable".as_ref()), error)
+}
+
 #[cold]
 fn blame(origin: Option<&LiveTable>, fault: Malformed) -> Error {
-    let file = origin.map(|table| table.file.stored.path.as_path());
-    Error::corrupt(file.unwrap_or("memtable".as_ref()), 0, fault.0)
+    read_error(origin, fault.at(0))
 }

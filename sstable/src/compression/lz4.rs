@@ -16,6 +16,8 @@ const MAX_DISTANCE: usize = u16::MAX as usize;
 const LAST_LITERALS: usize = 5;
 const MATCH_MARGIN: usize = 12;
 const SLOT_BITS: u32 = 13;
+/// How many neighbouring positions are looked up together.
+const GROUP: usize = 4;
 
 /// The low 16 bits of the last position at which each hash was seen.
 type Positions = Box<[u16; 1 << SLOT_BITS]>;
@@ -38,7 +40,7 @@ impl Encoder {
     pub fn new(dictionary: Dictionary) -> Self {
         let mut in_dictionary: Positions = Box::new([0; _]);
         for (position, word) in dictionary.as_bytes().array_windows().enumerate() {
-            in_dictionary[slot(word)] = position as u16;
+            in_dictionary[slot(u32::from_le_bytes(*word))] = position as u16;
         }
         Self { dictionary, in_dictionary, in_value: Box::new([0; _]) }
     }
@@ -66,32 +68,41 @@ impl Encoder {
         let last_start = value.len().checked_sub(MATCH_MARGIN)?;
         let matchable = &value[..value.len() - LAST_LITERALS];
         let dictionary = self.dictionary.as_bytes();
-        let mut position = done;
-        while position <= last_start {
-            let word = word_at(value, position)?;
-            let slot = slot(word);
-            let seen = std::mem::replace(&mut self.in_value[slot], position as u16);
-            let distance = usize::from((position as u16).wrapping_sub(seen));
-            // Clamping keeps a stale entry in bounds without a branch that could not be predicted.
-            let earlier = position.saturating_sub(distance);
+        let mut first = done;
+        // A group's lookups all come before its updates, so the processor can overlap them.
+        while first <= last_start {
+            let bytes = u64::from_le_bytes(*value[first..].first_chunk()?);
+            let words: [u32; GROUP] = std::array::from_fn(|index| (bytes >> (8 * index)) as u32);
+            let slots = words.map(slot);
+            let seen = slots.map(|slot| self.in_value[slot]);
             let mut best = None;
-            if word_at(value, earlier) == Some(word) && earlier < position {
-                let distance = position - earlier;
-                best = Some(extend(matchable, done, position, value, earlier, distance));
-            }
-            let entry = usize::from(self.in_dictionary[slot]);
-            if word_at(dictionary, entry) == Some(word) {
-                let distance = position + dictionary.len() - entry;
-                let found = extend(matchable, done, position, dictionary, entry, distance);
-                if distance <= MAX_DISTANCE && best.is_none_or(|best: Match| best.len < found.len) {
-                    best = Some(found);
+            for (position, index) in (first..=last_start).zip(0..GROUP) {
+                // Clamping keeps a stale entry in bounds without an unpredictable branch.
+                let distance = usize::from((position as u16).wrapping_sub(seen[index]));
+                let earlier = position.saturating_sub(distance);
+                if word_at(value, earlier) == Some(words[index]) && earlier < position {
+                    best =
+                        Some(extend(matchable, done, position, value, earlier, position - earlier));
+                }
+                if !dictionary.is_empty() {
+                    let entry = usize::from(self.in_dictionary[slots[index]]);
+                    let distance = position + dictionary.len() - entry;
+                    if word_at(dictionary, entry) == Some(words[index]) && distance <= MAX_DISTANCE
+                    {
+                        let found = extend(matchable, done, position, dictionary, entry, distance);
+                        best = best.filter(|best: &Match| best.len >= found.len).or(Some(found));
+                    }
+                }
+                if best.is_some() {
+                    break;
                 }
             }
+            (0..GROUP).for_each(|index| self.in_value[slots[index]] = (first + index) as u16);
             if best.is_some() {
                 return best;
             }
             // Stride faster through bytes that do not repeat.
-            position += 1 + (position - done) / 32;
+            first += GROUP + (first - done) / 64 * GROUP;
         }
         None
     }
@@ -117,13 +128,13 @@ fn extend(
 }
 
 #[inline]
-fn word_at(bytes: &[u8], position: usize) -> Option<&[u8; MIN_MATCH]> {
-    bytes.get(position..)?.first_chunk()
+fn word_at(bytes: &[u8], position: usize) -> Option<u32> {
+    bytes.get(position..position + MIN_MATCH)?.first_chunk().copied().map(u32::from_le_bytes)
 }
 
 #[inline]
-fn slot(word: &[u8; MIN_MATCH]) -> usize {
-    (u32::from_le_bytes(*word).wrapping_mul(0x9e37_79b1) >> (32 - SLOT_BITS)) as usize
+fn slot(word: u32) -> usize {
+    (word.wrapping_mul(0x9e37_79b1) >> (32 - SLOT_BITS)) as usize
 }
 
 #[inline]
