@@ -4,11 +4,17 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use seekless::{Db, Error, Keyspace, Options};
+use seekless::{Db, Error, Keyspace, Options, Stats};
 
 /// Opens read-only, which works beside a writer and creates nothing.
 pub fn read(dir: &Path) -> seekless::Result<Db> {
     Db::open_with(dir, Options::default().read_only(true))
+}
+
+/// Opens for writing a database that must exist.
+pub fn change(dir: &Path, options: Options) -> seekless::Result<Db> {
+    read(dir)?;
+    Db::open_with(dir, options)
 }
 
 /// Whether `dir` holds a database. A damaged one is an error.
@@ -27,6 +33,16 @@ pub fn keyspace(db: &Db, name: &str) -> Result<Keyspace> {
         "there is no keyspace {name:?}, only {names:?}"
     );
     Ok(db.keyspace(name)?)
+}
+
+/// The statistics, listing `only` one keyspace if that is given.
+pub fn stats(db: &Db, only: Option<&str>) -> Result<Stats> {
+    let mut stats = db.stats();
+    if let Some(name) = only {
+        keyspace(db, name)?;
+        stats.keyspaces.retain(|keyspace| keyspace.name == name);
+    }
+    Ok(stats)
 }
 
 /// The folders that had to be made for a path. Dropping this removes those that are empty.

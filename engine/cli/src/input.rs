@@ -14,6 +14,20 @@ use crate::progress::check_interrupt;
 pub const MAX_LINE_BYTES: u64 = 6 * (seekless::MAX_VALUE_BYTES as u64 + (1 << 20));
 const BUFFER_BYTES: usize = 1 << 18;
 
+/// Opens `file`, or standard input for `-`.
+pub fn open(file: &Path) -> Result<Box<dyn Read + Send>> {
+    ensure!(!file.is_dir(), "{file:?} is a folder; name a file, or - for standard input");
+    Ok(match file.to_str() {
+        Some("-") => Box::new(io::stdin()),
+        _ => Box::new(File::open(file).with_context(|| format!("cannot open {file:?}"))?),
+    })
+}
+
+/// Drops a byte-order mark, and decodes UTF-16 if the mark announces it.
+pub fn decoded(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
 pub struct Lines {
     reader: BufReader<Box<dyn Read + Send>>,
     line: Vec<u8>,
@@ -21,18 +35,6 @@ pub struct Lines {
 }
 
 impl Lines {
-    /// Opens `file`, or standard input for `-`.
-    pub fn open(file: &Path) -> Result<Self> {
-        ensure!(!file.is_dir(), "{file:?} is a folder; name a file, or - for standard input");
-        let bytes: Box<dyn Read + Send> = match file.to_str() {
-            Some("-") => Box::new(io::stdin()),
-            _ => Box::new(File::open(file).with_context(|| format!("cannot open {file:?}"))?),
-        };
-        Ok(Self::new(
-            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes),
-        ))
-    }
-
     pub fn new(text: impl Read + Send + 'static) -> Self {
         let reader = BufReader::with_capacity(BUFFER_BYTES, Box::new(text) as _);
         Self { reader, line: Vec::new(), number: 0 }

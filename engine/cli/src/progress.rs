@@ -1,6 +1,7 @@
 //! Long jobs: a bar on the terminal, and a clean stop at Ctrl-C.
 
 use std::borrow::Cow;
+use std::io::Read;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -48,13 +49,24 @@ impl Progress {
         Self { bar, done: 0 }
     }
 
-    /// Counts `amount` as done. It is cheap enough to call for each row.
+    /// Counts the bytes that are read through the result.
+    pub fn of_reading<R: Read>(&self, reader: R) -> impl Read + use<R> {
+        self.bar.wrap_read(reader)
+    }
+
+    /// Counts one row as done.
     #[inline]
-    pub fn advance(&mut self, amount: usize) -> Result<()> {
-        self.done += amount as u64;
-        if self.done % 4096 < amount as u64 {
+    pub fn advance(&mut self) -> Result<()> {
+        self.done += 1;
+        if self.done.is_multiple_of(1024) {
             self.bar.set_position(self.done);
         }
         check_interrupt()
     }
+}
+
+/// Shows a spinner for as long as `work` takes.
+pub fn during<T>(job: &'static str, work: impl FnOnce() -> T) -> T {
+    let _spinner = Progress::new(job, None);
+    work()
 }

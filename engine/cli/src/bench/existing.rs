@@ -31,7 +31,7 @@ pub fn sample(keyspace: Keyspace, mix: Mix) -> Result<(u64, Lookups)> {
         gap.clear();
         gap.extend(key.iter().chain(&[0]));
         keys += 1;
-        progress.advance(1)?;
+        progress.advance()?;
         cursor.next()?;
     }
     drop(progress);

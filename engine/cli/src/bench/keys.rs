@@ -7,7 +7,7 @@ use fastrand::Rng;
 use seekless::{Bytes, MAX_KEY_BYTES};
 
 use super::lookups::{Lookups, Mix, digest};
-use crate::input::Lines;
+use crate::input::{self, Lines};
 
 /// One of a user's keys in this many is held out.
 const HOLD_OUT_EVERY: usize = 5;
@@ -24,7 +24,7 @@ pub enum KeySet {
 impl KeySet {
     /// Reads one key from each line that is not empty.
     pub fn read(file: &Path) -> Result<Self> {
-        let (mut lines, mut keys) = (Lines::open(file)?, Vec::new());
+        let (mut lines, mut keys) = (Lines::new(input::decoded(input::open(file)?)), Vec::new());
         let mut read_keys = || {
             while let Some(key) = lines.next_filled()? {
                 ensure!(key.len() <= MAX_KEY_BYTES, "a key has at most {MAX_KEY_BYTES} bytes");

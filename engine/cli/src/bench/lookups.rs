@@ -58,7 +58,7 @@ impl Lookups {
             lookups.keys.extend_from_slice(&key);
             lookups.bounds.push(lookups.keys.len());
             lookups.answers.push(answer);
-            progress.advance(1)?;
+            progress.advance()?;
         }
         Ok(lookups)
     }

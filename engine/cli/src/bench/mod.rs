@@ -155,7 +155,7 @@ impl Bench {
         for key in (0..keys.len()).map(|index| keys.present(index)) {
             fill_value(&key, &mut value);
             keyspace.put(&key, &value)?;
-            progress.advance(1)?;
+            progress.advance()?;
         }
         drop(progress);
         let _progress = Progress::new("compacting", None);
