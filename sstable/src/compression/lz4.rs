@@ -16,8 +16,10 @@ const MAX_DISTANCE: usize = u16::MAX as usize;
 const LAST_LITERALS: usize = 5;
 const MATCH_MARGIN: usize = 12;
 const SLOT_BITS: u32 = 13;
-/// How many neighbouring positions are looked up together.
-const GROUP: usize = 4;
+/// Every position is tried for this many bytes after a match, where text most often has another.
+const CAREFUL_BYTES: usize = 6;
+/// The stride grows by one for so many bytes without a match.
+const SKIP_DIVISOR: usize = 128;
 
 /// The low 16 bits of the last position at which each hash was seen.
 type Positions = Box<[u16; 1 << SLOT_BITS]>;
@@ -66,45 +68,50 @@ impl Encoder {
     #[inline]
     fn next_match(&mut self, value: &[u8], done: usize) -> Option<Match> {
         let last_start = value.len().checked_sub(MATCH_MARGIN)?;
-        let matchable = &value[..value.len() - LAST_LITERALS];
-        let dictionary = self.dictionary.as_bytes();
-        let mut first = done;
-        // A group's lookups all come before its updates, so the processor can overlap them.
-        while first <= last_start {
-            let bytes = u64::from_le_bytes(*value[first..].first_chunk()?);
-            let words: [u32; GROUP] = std::array::from_fn(|index| (bytes >> (8 * index)) as u32);
-            let slots = words.map(slot);
-            let seen = slots.map(|slot| self.in_value[slot]);
-            let mut best = None;
-            for (position, index) in (first..=last_start).zip(0..GROUP) {
-                // Clamping keeps a stale entry in bounds without an unpredictable branch.
-                let distance = usize::from((position as u16).wrapping_sub(seen[index]));
-                let earlier = position.saturating_sub(distance);
-                if word_at(value, earlier) == Some(words[index]) && earlier < position {
-                    best =
-                        Some(extend(matchable, done, position, value, earlier, position - earlier));
-                }
-                if !dictionary.is_empty() {
-                    let entry = usize::from(self.in_dictionary[slots[index]]);
-                    let distance = position + dictionary.len() - entry;
-                    if word_at(dictionary, entry) == Some(words[index]) && distance <= MAX_DISTANCE
-                    {
-                        let found = extend(matchable, done, position, dictionary, entry, distance);
-                        best = best.filter(|best: &Match| best.len >= found.len).or(Some(found));
-                    }
-                }
-                if best.is_some() {
-                    break;
-                }
+        let mut position = done;
+        while position <= last_start {
+            let bytes = u64::from_le_bytes(*value[position..].first_chunk()?);
+            let found = self.match_at(value, done, position, bytes as u32);
+            self.in_value[slot(bytes as u32)] = position as u16;
+            if found.is_some() {
+                return found;
             }
-            (0..GROUP).for_each(|index| self.in_value[slots[index]] = (first + index) as u16);
-            if best.is_some() {
-                return best;
+            let literals = position - done;
+            if literals < CAREFUL_BYTES {
+                position += 1;
+                continue;
             }
-            // Stride faster through bytes that do not repeat.
-            first += GROUP + (first - done) / 64 * GROUP;
+            // Noting a position is cheap and trying it is not. Trying every fourth still finds
+            // each match of seven bytes or more, since a match is then extended backwards.
+            for skipped in 1..4 {
+                self.in_value[slot((bytes >> (8 * skipped)) as u32)] = (position + skipped) as u16;
+            }
+            position += 4 + literals / SKIP_DIVISOR;
         }
         None
+    }
+
+    /// The longer of the matches for `word` in the value and in the dictionary.
+    #[inline(always)]
+    fn match_at(&self, value: &[u8], done: usize, position: usize, word: u32) -> Option<Match> {
+        let (matchable, slot) = (&value[..value.len() - LAST_LITERALS], slot(word));
+        // Clamping keeps a stale entry in bounds without a branch that could not be predicted.
+        let distance = usize::from((position as u16).wrapping_sub(self.in_value[slot]));
+        let earlier = position.saturating_sub(distance.max(1));
+        let mut best = None;
+        if word_at(value, earlier) == Some(word) && earlier < position {
+            best = Some(extend(matchable, done, position, value, earlier, position - earlier));
+        }
+        let dictionary = self.dictionary.as_bytes();
+        if !dictionary.is_empty() {
+            let entry = usize::from(self.in_dictionary[slot]);
+            let distance = position + dictionary.len() - entry;
+            if word_at(dictionary, entry) == Some(word) && distance <= MAX_DISTANCE {
+                let found = extend(matchable, done, position, dictionary, entry, distance);
+                best = best.filter(|best: &Match| best.len >= found.len).or(Some(found));
+            }
+        }
+        best
     }
 }
 
