@@ -117,6 +117,11 @@ impl Index {
     }
 
     #[inline]
+    pub fn share_past(&self, block: usize, key: &[u8]) -> Option<f32> {
+        self.tree.share_past(block, key)
+    }
+
+    #[inline]
     pub fn prefetch(&self, key: &[u8]) {
         self.tree.prefetch(key, |block| self.blocks.separator(block));
     }

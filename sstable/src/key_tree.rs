@@ -1,5 +1,7 @@
 //! Searching sorted keys with few cache misses, and mostly without touching the keys.
 
+use std::cmp::Ordering;
+
 use crate::key::{compare, head, shared_len};
 
 const FANOUT: usize = 16;
@@ -47,7 +49,26 @@ impl KeyTree {
     /// How many of the keys are at or before `key`. `key_at` must be as it was for [`Self::new`].
     #[inline]
     pub fn count_through<'a>(&self, key: &[u8], key_at: impl Fn(usize) -> &'a [u8]) -> usize {
-        self.descend(key, self.levels.len(), key_at).map_or_else(|count| count, |last| last + 1)
+        self.descend(key, Ordering::is_le, self.levels.len(), key_at)
+            .map_or_else(|count| count, |last| last + 1)
+    }
+
+    /// How many of the keys are before `key`.
+    #[inline]
+    pub fn count_before<'a>(&self, key: &[u8], key_at: impl Fn(usize) -> &'a [u8]) -> usize {
+        self.descend(key, Ordering::is_lt, self.levels.len(), key_at)
+            .map_or_else(|count| count, |last| last + 1)
+    }
+
+    /// About how far `key` lies from key `index` towards the next, from 0 to 1, if keys are spread
+    /// evenly there. It reads no key, and has no answer at the edge of a node.
+    #[inline]
+    pub fn share_past(&self, index: usize, key: &[u8]) -> Option<f32> {
+        let Node(slots) = self.levels.last()?.get(index / FANOUT)?;
+        let (slot, wanted) = (index % FANOUT, short_head(key, slots[0] as usize));
+        let (low, high) = (slots[slot], *slots.get(slot + 1)?);
+        (slot > 0 && low < wanted && wanted < high)
+            .then(|| (wanted - low) as f32 / (high - low) as f32)
     }
 
     /// Starts loading the lowest node on the way to `key`, which is the one least likely to be in
@@ -55,24 +76,26 @@ impl KeyTree {
     #[inline]
     pub fn prefetch<'a>(&self, key: &[u8], key_at: impl Fn(usize) -> &'a [u8]) {
         if let Some((leaves, upper)) = self.levels.split_last()
-            && let Ok(leaf) = self.descend(key, upper.len(), key_at)
+            && let Ok(leaf) = self.descend(key, Ordering::is_le, upper.len(), key_at)
         {
             seekless_filter::prefetch(&leaves[leaf]);
         }
     }
 
     /// The position reached after `depth` levels or, for a key outside the tree's span, the count.
-    #[inline]
+    /// A stored key is passed if its order against `key` `counts`.
+    #[inline(always)]
     fn descend<'a>(
         &self,
         key: &[u8],
+        counts: impl Fn(Ordering) -> bool,
         depth: usize,
         key_at: impl Fn(usize) -> &'a [u8],
     ) -> Result<usize, usize> {
-        if self.len == 0 || compare(key, key_at(0)).is_lt() {
+        if self.len == 0 || !counts(compare(key_at(0), key)) {
             return Err(0);
         }
-        if compare(key, key_at(self.len - 1)).is_ge() {
+        if counts(compare(key_at(self.len - 1), key)) {
             return Err(self.len);
         }
         let mut position = 0;
@@ -83,7 +106,7 @@ impl KeyTree {
             while low < high {
                 let middle = (low + high).div_ceil(2);
                 let index = (position + middle) << shift;
-                if index < self.len && compare(key_at(index), key).is_le() {
+                if index < self.len && counts(compare(key_at(index), key)) {
                     low = middle;
                 } else {
                     high = middle - 1;
@@ -102,7 +125,7 @@ impl KeyTree {
 
 impl Node {
     /// The first and last slots that may be the last one at or before `key`.
-    #[inline]
+    #[inline(always)]
     fn candidates(&self, key: &[u8]) -> (usize, usize) {
         let skip = self.0[0];
         let wanted = short_head(key, skip as usize);

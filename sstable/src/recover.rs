@@ -56,6 +56,7 @@ pub fn recover(
         in_gap: false,
         keys: 0,
         lost: Vec::new(),
+        unreadable: Vec::new(),
     };
     for part in &parts {
         match *part {
@@ -63,15 +64,17 @@ pub fn recover(
             None => copy.in_gap = true,
         }
     }
-    let Copy { mut lost, keys, .. } = copy;
+    let Copy { mut lost, unreadable, keys, .. } = copy;
+    let found_keys = keys + unreadable.len() as u64;
     if range_deletes.is_none() {
         lost = vec![KeyRange::all()];
-    } else if properties.is_some_and(|properties| properties.keys == keys) {
+    } else if properties.is_some_and(|properties| properties.keys == found_keys) {
         lost.clear();
     } else if copy.in_gap {
         let (start, end) = (copy.next_key, End::Unbounded);
         lost.push(KeyRange { start, end });
     }
+    lost.extend(unreadable);
     let range_deletes = range_deletes.unwrap_or_default();
     let any_left = keys > 0 || !range_deletes.is_empty();
     copy.writer.finish(range_deletes, 0.0)?;
@@ -110,6 +113,8 @@ struct Copy<'a, W> {
     in_gap: bool,
     keys: u64,
     lost: Vec<KeyRange>,
+    /// Rows that were found, but whose values were not.
+    unreadable: Vec<KeyRange>,
 }
 
 impl<W: Write> Copy<'_, W> {
@@ -148,7 +153,7 @@ impl<W: Write> Copy<'_, W> {
                 self.writer.add(&key, &versions)?;
                 self.keys += 1;
             } else {
-                self.lost.push(KeyRange::only(&key));
+                self.unreadable.push(KeyRange::only(&key));
             }
         }
         Ok(())

@@ -19,6 +19,9 @@ pub(crate) const PAGE_BYTES: usize = 4096;
 /// A block's checksums and directory usually lie within this many bytes of its start.
 const BLOCK_FRONT_BYTES: u64 = 320;
 
+/// A guess at a row's place is usually right to within this.
+const GUESS_REACH_BYTES: u64 = 512;
+
 /// The frames that follow the blocks, in their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Section {
@@ -56,7 +59,10 @@ pub struct Table {
 
 /// The block that may hold a key, found by [`Table::locate`].
 #[derive(Clone, Debug)]
-pub struct BlockPlace(Range<u64>);
+pub struct BlockPlace {
+    block: usize,
+    extent: Range<u64>,
+}
 
 impl Table {
     /// Opens the table that was written with [`TableSettings::id`](crate::TableSettings::id).
@@ -176,7 +182,11 @@ impl Table {
         scratch: &'a mut Vec<u8>,
     ) -> Result<Option<Stack<'a>>> {
         match self.locate(key) {
-            Some(place) => self.read(&place, key, hash, scratch),
+            Some(place) => {
+                self.prefetch_front(&place);
+                self.prefetch_guess(&place, key);
+                self.read(&place, key, hash, scratch)
+            }
             None => Ok(None),
         }
     }
@@ -187,13 +197,31 @@ impl Table {
         self.index.prefetch(key);
     }
 
-    /// Finds the block that may hold `key`, and starts loading its front into the processor's
-    /// cache. It never waits for the disk.
+    /// Finds the block that may hold `key`, from memory.
     #[inline]
     pub fn locate(&self, key: &[u8]) -> Option<BlockPlace> {
-        let extent = self.index.blocks.extent(self.index.find(key)?);
-        (self.frames.source).prefetch(extent.start..extent.start + BLOCK_FRONT_BYTES);
-        Some(BlockPlace(extent))
+        let block = self.index.find(key)?;
+        Some(BlockPlace { block, extent: self.index.blocks.extent(block) })
+    }
+
+    /// Starts loading a block's checksums and directory into the processor's cache. It never
+    /// waits for the disk.
+    #[inline]
+    pub fn prefetch_front(&self, place: &BlockPlace) {
+        self.frames.source.prefetch(place.extent.start..place.extent.start + BLOCK_FRONT_BYTES);
+    }
+
+    /// Starts loading where the row of `key` lies if keys are spread evenly, as ids and counters
+    /// are. A right guess saves waiting for memory a second time.
+    #[inline]
+    fn prefetch_guess(&self, BlockPlace { block, extent }: &BlockPlace, key: &[u8]) {
+        if let Some(share) = self.index.share_past(*block, key) {
+            let rows = extent.start + BLOCK_FRONT_BYTES / 2..extent.end;
+            let guess = rows.start + (rows.end.saturating_sub(rows.start) as f32 * share) as u64;
+            let start =
+                guess.saturating_sub(GUESS_REACH_BYTES).max(extent.start + BLOCK_FRONT_BYTES);
+            self.frames.source.prefetch(start..(guess + GUESS_REACH_BYTES).min(extent.end));
+        }
     }
 
     /// Starts loading the row with this hash into the processor's cache. It reads the block's
@@ -202,7 +230,7 @@ impl Table {
     #[inline]
     pub fn prefetch_row(&self, place: &BlockPlace, hash: KeyHash) -> bool {
         let (file, extent) =
-            (self.frames.source.mapped(), place.0.start as usize..place.0.end as usize);
+            (self.frames.source.mapped(), place.extent.start as usize..place.extent.end as usize);
         if let Some(bytes) = file.and_then(|file| file.get(extent))
             && let Ok(frame) = Frame::new(bytes, 0)
         {
@@ -213,7 +241,7 @@ impl Table {
 
     /// Asks the disk to start reading the block at `place`.
     pub fn will_need(&self, place: &BlockPlace) {
-        self.frames.source.will_need(place.0.clone());
+        self.frames.source.will_need(place.extent.clone());
     }
 
     /// The versions of `key` in the block at `place`. A mapped source leaves `scratch` unused.
@@ -225,8 +253,8 @@ impl Table {
         hash: KeyHash,
         scratch: &'a mut Vec<u8>,
     ) -> Result<Option<Stack<'a>>> {
-        let offset = place.0.start;
-        let frame = self.frames.read(place.0.clone(), scratch)?;
+        let offset = place.extent.start;
+        let frame = self.frames.read(place.extent.clone(), scratch)?;
         let stack = block::find(&frame, key, hash.tag()).map_err(|fault| fault.at(offset))?;
         Ok(stack.map(|stack| self.stack(stack, offset)))
     }

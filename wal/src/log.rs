@@ -1,12 +1,14 @@
 //! Appending, and sharing syncs among concurrent writers.
 
 use std::io;
-use std::sync::Arc;
-
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use crate::format::{Kind, RECORD_HEADER_BYTES, RecordHeader, SEGMENT_HEADER_BYTES};
 use crate::{MAX_PAYLOAD_BYTES, SegmentId};
+
+/// A leader waits no longer than this, or half a sync, for other writers to join it.
+const MAX_GATHERING: Duration = Duration::from_micros(200);
 
 /// Whether a sync is about to follow a write. A file may choose how to write by it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,6 +85,10 @@ struct State {
     appended: Ticket,
     synced: Ticket,
     syncing: bool,
+    /// Records whose writers wait for a sync that has not started.
+    urgent_records: u64,
+    /// How many writers the last sync served or saw arrive, and how long it took.
+    last_round: (u64, Duration),
     write_failure: Option<WriteError>,
     /// A second sync could report success for pages that the system has dropped, so none is tried.
     sync_failure: Option<WriteError>,
@@ -100,6 +106,8 @@ impl Log {
                 appended: Ticket(0),
                 synced: Ticket(0),
                 syncing: false,
+                urgent_records: 0,
+                last_round: (0, Duration::ZERO),
                 write_failure: None,
                 sync_failure: None,
             }),
@@ -111,13 +119,14 @@ impl Log {
     ///
     /// A payload that is empty or longer than [`MAX_PAYLOAD_BYTES`] is refused.
     pub fn append(&self, payload: &[u8], urgency: Urgency) -> Result<Ticket, WriteError> {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         if !(1..=MAX_PAYLOAD_BYTES).contains(&payload.len()) {
             let source = io::Error::new(io::ErrorKind::InvalidInput, "bad record length");
             return Err(WriteError::new(state.segment.id.number, source));
         }
         state.write(Kind::Payload(payload.len() as u32), payload, urgency)?;
         state.appended.0 += 1;
+        state.urgent_records += u64::from(urgency == Urgency::SyncFollows);
         Ok(state.appended)
     }
 
@@ -125,18 +134,21 @@ impl Log {
     ///
     /// One caller syncs for everyone who has appended so far, and the others wait for it.
     pub fn sync_through(&self, ticket: Ticket) -> Result<(), WriteError> {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         while state.synced < ticket.min(state.appended) {
             if let Some(failure) = &state.sync_failure {
                 return Err(failure.clone());
             }
             if state.syncing {
-                self.sync_ended.wait(&mut state);
+                state = self.sync_ended.wait(state).unwrap_or_else(PoisonError::into_inner);
             } else {
                 state.syncing = true;
-                Self::lead_sync(&mut state);
+                state = self.lead_sync(self.gather(state));
                 state.syncing = false;
+                let outcome = state.sync_failure.clone().map_or(Ok(()), Err);
+                drop(state);
                 self.sync_ended.notify_all();
+                return outcome;
             }
         }
         Ok(())
@@ -144,14 +156,14 @@ impl Log {
 
     /// Returns once every record appended so far survives power loss.
     pub fn sync(&self) -> Result<(), WriteError> {
-        let appended = self.state.lock().appended;
+        let appended = self.lock().appended;
         self.sync_through(appended)
     }
 
     /// Ends the current segment and goes on in `next`, with no sync. Returns the last ticket of
     /// the ended segment.
     pub fn rotate(&self, next: Segment) -> Result<Ticket, WriteError> {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         state.write(Kind::End, &[], Urgency::Relaxed)?;
         let ended = std::mem::replace(&mut state.segment, next);
         let unsynced = (ended.id.number, ended.file.sync_handle());
@@ -164,24 +176,45 @@ impl Log {
     /// Declares that the ended segment `number`, whose last ticket is `through`, will never be
     /// replayed because its records are safe elsewhere. Release the oldest segment first.
     pub fn release(&self, number: u64, through: Ticket) {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         state.unsynced_segments.retain(|(other, _)| *other != number);
         state.synced = state.synced.max(through);
     }
 
-    fn lead_sync(state: &mut MutexGuard<'_, State>) {
+    /// No code that can panic runs between two changes that belong together.
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Lets the writers that the last sync woke append again. Without this they would miss this
+    /// sync by a few microseconds, and each sync would serve only a few of them.
+    fn gather<'a>(&'a self, mut state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
+        let (writers, sync_time) = state.last_round;
+        let deadline = Instant::now() + (sync_time / 2).min(MAX_GATHERING);
+        while state.urgent_records < writers && Instant::now() < deadline {
+            drop(state);
+            std::thread::yield_now();
+            state = self.lock();
+        }
+        state
+    }
+
+    fn lead_sync<'a>(&'a self, mut state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
         let (through, number, end) = (state.appended, state.segment.id.number, state.end);
+        let served = std::mem::take(&mut state.urgent_records);
         let mut files = state.unsynced_segments.clone();
         files.push((number, state.segment.file.sync_handle()));
-        let outcome = MutexGuard::unlocked(state, || {
-            files.into_iter().try_for_each(|(number, file)| {
-                file.sync().map_err(|error| WriteError::new(number, error))
-            })
+        drop(state);
+        let started = Instant::now();
+        let outcome = files.into_iter().try_for_each(|(number, file)| {
+            file.sync().map_err(|error| WriteError::new(number, error))
         });
+        let mut state = self.lock();
+        state.last_round = (served + state.urgent_records, started.elapsed());
         if let Err(failure) = outcome {
             state.write_failure.get_or_insert_with(|| failure.clone());
             state.sync_failure = Some(failure);
-            return;
+            return state;
         }
         state.synced = state.synced.max(through);
         state.unsynced_segments.retain(|(other, _)| *other >= number);
@@ -191,6 +224,7 @@ impl Log {
         // The records are safe whether or not the mark is written. A failure stays in the state,
         // and the next append reports it.
         let _ = state.write(Kind::Mark, &[], Urgency::SyncFollows);
+        state
     }
 }
 

@@ -1,6 +1,7 @@
 //! Who does which background work when, and how callers wait for it.
 
 mod requests;
+mod task;
 mod threads;
 
 use std::collections::BTreeSet;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use parking_lot::MutexGuard;
 use seekless_wal::Segment;
 
+pub(crate) use task::Task;
 pub(crate) use threads::Threads;
 
 use crate::compaction::{Compaction, Planner, Refit};

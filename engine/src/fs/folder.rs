@@ -18,6 +18,7 @@ use crate::{Error, Options, Result};
 pub(crate) struct Folder {
     pub path: PathBuf,
     fs: Arc<dyn FileSystem>,
+    threads: bool,
     sources: Arc<Sources>,
     /// Nothing is changed without the lock, so nothing is changed after closing.
     lock: RwLock<Option<FolderLock>>,
@@ -34,6 +35,7 @@ impl Folder {
             path: std::path::absolute(path).map_err(|error| Error::io("find", path, error))?,
             sources: Sources::new(fs.clone(), options.max_mapped_files),
             fs,
+            threads: options.environment.threads,
             lock: RwLock::default(),
             next_number: AtomicU64::new(1),
             garbage: Mutex::default(),
@@ -108,7 +110,7 @@ impl Folder {
     /// Starts a new file, which is deleted again unless it is [kept](StoredFile::keep).
     pub fn create(self: &Arc<Self>, name: FileName) -> Result<(Arc<StoredFile>, NewFile)> {
         let file = self.change(name, "create", |path| self.fs.create(path))?;
-        Ok((self.stored(name, false), NewFile::new(file)))
+        Ok((self.stored(name, false), NewFile::new(file, self.threads)))
     }
 
     /// Writes and syncs a whole new file.

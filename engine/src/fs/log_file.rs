@@ -45,7 +45,9 @@ impl LogFile {
         let step = end.clamp(MIN_STEP_BYTES, MAX_ZEROED_STEP_BYTES);
         self.filled_to = (end + step).next_multiple_of(PAGE_BYTES);
         self.stored.grow_to(self.filled_to);
-        (self.file).write_at(end, &vec![0; (self.filled_to - end) as usize])
+        // Page by page, since each sync would pay to look through a larger unit of the page cache.
+        let pages = (end.next_multiple_of(PAGE_BYTES)..self.filled_to).step_by(PAGE_BYTES as usize);
+        pages.into_iter().try_for_each(|page| self.file.write_at(page, &[0; PAGE_BYTES as usize]))
     }
 }
 

@@ -2,36 +2,54 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use super::WriteFile;
+use crate::background::Task;
 
 /// The kernel can keep a file that is written in such pieces in huge pages.
 const PIECE_BYTES: usize = 2 << 20;
 
-/// Writes a file from start to end.
+/// Writes a file from start to end. Copying a piece into the page cache takes about as long as
+/// making one, so the two overlap.
 pub(crate) struct NewFile {
     file: Arc<dyn WriteFile>,
+    threads: bool,
     piece: Vec<u8>,
-    written_bytes: u64,
+    piece_offset: u64,
+    /// The write of the piece before, which gives its buffer back.
+    writing: Task<io::Result<Vec<u8>>>,
 }
 
 impl NewFile {
-    pub(super) fn new(file: Arc<dyn WriteFile>) -> Self {
-        Self { file, piece: Vec::new(), written_bytes: 0 }
+    pub(super) fn new(file: Arc<dyn WriteFile>, threads: bool) -> Self {
+        Self { file, threads, piece: Vec::new(), piece_offset: 0, writing: Task::none() }
     }
 
     /// Writes what is left and syncs the file. Returns its length.
     pub fn finish(mut self) -> io::Result<u64> {
         self.flush()?;
         self.file.sync()?;
-        Ok(self.written_bytes)
+        Ok(self.piece_offset)
+    }
+
+    fn send_piece(&mut self) -> io::Result<()> {
+        let spare =
+            self.writing.wait().transpose()?.unwrap_or_else(|| Vec::with_capacity(PIECE_BYTES));
+        let (file, mut piece) = (self.file.clone(), std::mem::replace(&mut self.piece, spare));
+        let range = self.piece_offset..self.piece_offset + piece.len() as u64;
+        self.piece_offset = range.end;
+        self.writing = Task::start(self.threads, move || {
+            file.write_at(range.start, &piece)?;
+            file.start_writeback(range);
+            piece.clear();
+            Ok(piece)
+        })?;
+        Ok(())
     }
 }
 
 impl Write for NewFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.piece.len() == PIECE_BYTES {
-            let start = self.written_bytes;
-            self.flush()?;
-            self.file.start_writeback(start..self.written_bytes);
+            self.send_piece()?;
         }
         let taken = bytes.len().min(PIECE_BYTES - self.piece.len());
         self.piece.extend_from_slice(&bytes[..taken]);
@@ -39,8 +57,9 @@ impl Write for NewFile {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.file.write_at(self.written_bytes, &self.piece)?;
-        self.written_bytes += self.piece.len() as u64;
+        self.writing.wait().transpose()?;
+        self.file.write_at(self.piece_offset, &self.piece)?;
+        self.piece_offset += self.piece.len() as u64;
         self.piece.clear();
         Ok(())
     }

@@ -94,7 +94,12 @@ impl Positioned {
         if let Some(file) = &*self.descriptor.load() {
             return Ok(action(&***file));
         }
-        let file = self.sources.fs.open(&self.path)?;
+        let file = self.sources.fs.open(&self.path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => {
+                io::Error::new(error.kind(), "it is gone (beside a writer, call `refresh`)")
+            }
+            _ => error,
+        })?;
         self.hold(file.clone());
         Ok(action(&*file))
     }

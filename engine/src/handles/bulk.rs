@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use seekless_sstable::{RangeDeletes, Timestamp, Version, key};
 
+use crate::background::Task;
 use crate::compaction::{NewRun, RunWriter, Target, write_buffer};
 use crate::engine::Owner;
 use crate::environment::to_timestamp;
@@ -120,8 +121,8 @@ impl Ingest {
 
 /// A load of rows in any order, into any keyspaces, in bounded memory.
 ///
-/// It is a batch with no limit on size, which sorts its rows into tables as it goes and takes half
-/// a write buffer of its own to do so. Of two rows with one key, the later wins. At the commit
+/// It is a batch with no limit on size, which sorts its rows into tables as it goes and takes a
+/// write buffer of its own to do so. Of two rows with one key, the later wins. At the commit
 /// they appear all at once, newer than every earlier write, and survive power loss. Dropping it
 /// instead leaves nothing.
 ///
@@ -136,9 +137,13 @@ impl Ingest {
 pub struct BulkLoad {
     memtables: Memtables,
     spaces: BTreeMap<KeyspaceId, Arc<Space>>,
-    runs: Vec<(Arc<Space>, NewRun)>,
+    runs: NewRuns,
+    /// One set of memtables is written while the next is filled.
+    writing: Task<Result<NewRuns>>,
     staging: Staging,
 }
+
+type NewRuns = Vec<(Arc<Space>, NewRun)>;
 
 impl BulkLoad {
     pub(super) fn new(owner: Arc<Owner>) -> Result<Self> {
@@ -146,6 +151,7 @@ impl BulkLoad {
             memtables: Memtables::new(0, 0),
             spaces: BTreeMap::new(),
             runs: Vec::new(),
+            writing: Task::none(),
             staging: Staging::new(owner)?,
         })
     }
@@ -175,6 +181,8 @@ impl BulkLoad {
     /// Makes the rows visible and durable.
     pub fn commit(mut self) -> Result<()> {
         self.write_tables()?;
+        let last = self.staging.attempt(|| self.writing.wait().transpose())?;
+        self.runs.extend(last.unwrap_or_default());
         self.staging.owner.engine.ingest(self.runs)
     }
 
@@ -191,23 +199,27 @@ impl BulkLoad {
 
     fn write_tables(&mut self) -> Result<()> {
         let engine = self.staging.owner.engine.clone();
-        let (folder, options, catalog) =
-            (&engine.folder, &engine.options, engine.catalog.load_full());
+        let buffers =
+            self.memtables.buffers().map(|(id, buffer)| (self.spaces[&id].clone(), buffer.clone()));
+        let buffers: Vec<_> = buffers.collect();
         self.staging.attempt(|| {
+            self.runs.extend(self.writing.wait().transpose()?.unwrap_or_default());
             engine.check_writable()?;
-            for (id, buffer) in self.memtables.buffers() {
-                let (space, horizon) = (&self.spaces[&id], Horizon::no_readers());
-                let run = write_buffer(
-                    folder,
-                    options,
-                    &catalog,
-                    catalog.entry(space)?,
-                    buffer,
-                    horizon,
-                    false,
-                )?;
-                self.runs.push((space.clone(), run));
-            }
+            let shared = engine.clone();
+            let task = Task::start(engine.options.environment.threads, move || {
+                let (folder, options, catalog) =
+                    (&shared.folder, &shared.options, shared.catalog.load_full());
+                let runs = buffers.into_iter().map(|(space, buffer)| {
+                    let (entry, horizon) = (catalog.entry(&space)?, Horizon::no_readers());
+                    Ok((
+                        space,
+                        write_buffer(folder, options, &catalog, entry, &buffer, horizon, false)?,
+                    ))
+                });
+                runs.collect()
+            });
+            self.writing =
+                task.map_err(|error| Error::io("start a thread for", &engine.folder.path, error))?;
             Ok(())
         })?;
         self.memtables = self.memtables.successor(0);

@@ -201,6 +201,9 @@ impl Salvage<'_> {
     fn check_table(&self, source: Arc<dyn Source>, number: u64) -> sstable::Result<()> {
         let table = Table::open(source, number)?;
         table.read_filters()?;
+        if !table.properties().separated_bytes.keys().all(|file| self.values.contains_key(file)) {
+            return Err(Malformed("a value file is lost").at(0));
+        }
         table.verify(|_, mut stack| {
             stack.try_for_each(|version| {
                 let version = version?;
@@ -225,6 +228,11 @@ impl Salvage<'_> {
     /// Copies the bytes as they are, under a new trailer. Each value is checked by its pointer.
     fn copy_values(&mut self, number: u64) -> Result<()> {
         let name = FileKind::Values.numbered(number);
+        if let Err(error @ Error::UnsupportedFormat { .. }) =
+            LiveValues::open(self.damaged.existing(name))
+        {
+            return Err(error);
+        }
         let (stored, file) = self.copy.create(name)?;
         let mut writer = ValueFileWriter::new(file, number, false);
         self.read_pieces(name, |piece| {

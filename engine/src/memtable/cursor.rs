@@ -15,13 +15,15 @@ pub(crate) struct MemtableCursor {
     piece: Piece,
     /// The position in a frozen piece.
     index: usize,
+    /// How many of the keys ahead have been prefetched. Most seeks are never followed that far.
+    prefetched: usize,
     current: Option<KeyRecord>,
     _memtable: Arc<Memtable>,
 }
 
 impl MemtableCursor {
     pub(super) fn new(memtable: Arc<Memtable>, piece: Piece) -> Self {
-        Self { piece, index: 0, current: None, _memtable: memtable }
+        Self { piece, index: 0, prefetched: 0, current: None, _memtable: memtable }
     }
 
     #[inline]
@@ -48,8 +50,7 @@ impl MemtableCursor {
             Piece::Frozen(keys) => {
                 let before = key.map_or(keys.records.len(), |key| keys.count_before(key));
                 self.index = before.wrapping_sub(usize::from(!forward));
-                let coming = (0..PREFETCH_KEYS).map(|steps| moved(self.index, steps, forward));
-                (coming.map_while(|index| keys.records.get(index))).for_each(|key| key.prefetch());
+                self.prefetched = 0;
                 keys.records.get(self.index).copied()
             }
         };
@@ -64,9 +65,12 @@ impl MemtableCursor {
                 false => recent.upper_bound(Excluded(&current)).map(|entry| *entry),
             }),
             Piece::Frozen(keys) => {
-                if let Some(ahead) = keys.records.get(moved(self.index, PREFETCH_KEYS, forward)) {
-                    ahead.prefetch();
+                for steps in self.prefetched + 1..=PREFETCH_KEYS {
+                    keys.records
+                        .get(moved(self.index, steps, forward))
+                        .inspect(|ahead| ahead.prefetch());
                 }
+                self.prefetched = PREFETCH_KEYS - 1;
                 self.index = moved(self.index, 1, forward);
                 keys.records.get(self.index).copied()
             }

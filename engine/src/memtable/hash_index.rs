@@ -4,6 +4,7 @@
 //! then publishes it. The old one stays, for readers that are still in it.
 #![allow(unsafe_code)]
 
+use std::collections::VecDeque;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -16,7 +17,8 @@ const SLOTS: usize = 7;
 /// A new table is sized for this many keys a bucket, and replaced at the second number.
 const USUAL_LOAD: usize = 4;
 const MAX_LOAD: usize = 5;
-const GROWTH: usize = 3;
+const GROWTH: usize = 4;
+const PREFETCH_KEYS: usize = 16;
 /// Enough steps of growth for more keys than memory can hold.
 const MAX_TABLES: usize = 20;
 
@@ -102,9 +104,19 @@ impl HashIndex {
     fn grow(&self, last: KeyRecord, keys: usize) {
         let next = self.current.load(Relaxed) + 1;
         let table = self.tables[next].get_or_init(|| Table::new(keys * GROWTH / MAX_LOAD + 1));
+        // Each insert trails the prefetch of its bucket by a few keys.
+        let mut pending = VecDeque::with_capacity(PREFETCH_KEYS + 1);
         for record in KeyRecord::added_since(None, Some(last)) {
-            table.insert(record, IndexHash::of(record.key()));
+            let hash = IndexHash::of(record.key());
+            seekless_filter::prefetch(&table.buckets()[table.home(hash)]);
+            pending.push_back((record, hash));
+            if pending.len() > PREFETCH_KEYS
+                && let Some((record, hash)) = pending.pop_front()
+            {
+                table.insert(record, hash);
+            }
         }
+        pending.into_iter().for_each(|(record, hash)| table.insert(record, hash));
         self.size_bytes.fetch_add(size_of_val(table.buckets()), Relaxed);
         self.current.store(next, Release);
     }

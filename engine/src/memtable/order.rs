@@ -37,8 +37,7 @@ impl SortedKeys {
         }
         let key_at = |index: usize| self.records[index].key();
         let tree = (self.tree).get_or_init(|| KeyTree::new(self.records.len(), key_at));
-        let through = tree.count_through(key, key_at);
-        through - usize::from(through > 0 && key_at(through - 1) == key)
+        tree.count_before(key, key_at)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The point read: each buffer, and then each run's filter before any seek.
 
 use seekless_filter::{BlockedBloom, KeyHash};
-use seekless_sstable::{Bytes, Kind};
+use seekless_sstable::{BlockPlace, Bytes, Kind};
 use smallvec::SmallVec;
 
 use super::counters::Slot;
@@ -35,6 +35,8 @@ pub(super) struct Lookup<'a> {
     index_hash: IndexHash,
     /// For each run, the table whose range holds the key.
     tables: SmallVec<[Option<&'a LiveTable>; 8]>,
+    /// The block of the first seek, if it was found and fetched in advance.
+    pub located: Option<(&'a LiveTable, BlockPlace)>,
 }
 
 impl<'a> Lookup<'a> {
@@ -48,6 +50,7 @@ impl<'a> Lookup<'a> {
             hash: KeyHash::of(key),
             index_hash: IndexHash::default(),
             tables: SmallVec::new(),
+            located: None,
         };
         if !view.buffers.is_empty() {
             lookup.index_hash = IndexHash::of(key);
@@ -99,7 +102,13 @@ impl<'a> Lookup<'a> {
                     continue;
                 }
             } else {
-                stack = (table.get(key, self.hash, &mut scratch)).map_err(|e| table.error(e))?;
+                let sought = match &self.located {
+                    Some((known, place)) if std::ptr::eq(*known, table) => {
+                        table.read(place, key, self.hash, &mut scratch)
+                    }
+                    _ => table.get(key, self.hash, &mut scratch),
+                };
+                stack = sought.map_err(|error| table.error(error))?;
                 let (filtered, found) = (filter.is_some(), stack.is_some());
                 observer.table(run, table, Probe::Sought { filtered, found });
             }

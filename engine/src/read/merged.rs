@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use seekless_sstable::key::compare;
-use seekless_sstable::{KeyRange, Seq, Stack, Version};
+use seekless_sstable::{KeyRange, Malformed, Seq, Stack, Version};
 use smallvec::SmallVec;
 
 use super::{Layers, RunCursor};
@@ -30,6 +30,8 @@ pub(crate) struct Source {
     /// How much of the layer is visible.
     seq: Seq,
     rows: Rows,
+    /// The range that it last jumped over, since it was placed.
+    skipped: Option<KeyRange>,
 }
 
 enum Rows {
@@ -45,11 +47,11 @@ impl Merged {
         for (rank, buffer) in layers.buffers.iter().enumerate() {
             let seq = buffer.visible_through(seq);
             let cursors = buffer.memtable.cursors().map(Rows::Memory);
-            sources.extend(cursors.map(|rows| Source { rank, seq, rows }));
+            sources.extend(cursors.map(|rows| Source { rank, seq, rows, skipped: None }));
         }
         for (rank, run) in (layers.buffers.len()..).zip(layers.runs) {
             let cursor = RunCursor::new(run, range, prefix).map(Rows::Run);
-            sources.extend(cursor.map(|rows| Source { rank, seq, rows }));
+            sources.extend(cursor.map(|rows| Source { rank, seq, rows, skipped: None }));
         }
         Self { order: Vec::with_capacity(sources.len()), sources, ties: 0, forward: true }
     }
@@ -76,6 +78,7 @@ impl Merged {
     pub fn seek(&mut self, key: Option<&[u8]>, forward: bool) -> Result<()> {
         (self.forward, self.ties) = (forward, 0);
         self.order.clear();
+        self.sources.iter_mut().for_each(|source| source.skipped = None);
         self.reseek((0..self.sources.len()).collect(), key)
     }
 
@@ -85,8 +88,11 @@ impl Merged {
             let source = &self.sources[*index];
             source.rank > rank && range.contains(source.key())
         };
-        let covered = self.order.extract_if(.., is_covered).collect();
+        let covered: SmallVec<[usize; 12]> = self.order.extract_if(.., is_covered).collect();
         self.ties = 0;
+        for &index in &covered {
+            self.sources[index].note_skip(range, self.forward)?;
+        }
         let edge = if self.forward { range.end.key() } else { Some(&range.start[..]) };
         self.reseek(covered, edge)
     }
@@ -161,6 +167,16 @@ impl Merged {
 }
 
 impl Source {
+    /// A row out of order can lie behind an earlier jump, and the scan would then go in circles.
+    fn note_skip(&mut self, range: &KeyRange, forward: bool) -> Result<()> {
+        let is_behind = self.skipped.replace(range.clone()).is_some_and(|last| match forward {
+            true => last.end.is_after(self.key()),
+            false => compare(&last.start, self.key()).is_le(),
+        });
+        let table = self.table().filter(|_| is_behind);
+        table.map_or(Ok(()), |table| Err(table.error(Malformed("a row is out of order").at(0))))
+    }
+
     #[inline]
     pub fn key(&self) -> &[u8] {
         match &self.rows {

@@ -11,7 +11,7 @@ use crate::version::LiveTable;
 /// As many keys as can have their cache lines in flight without evicting each other's.
 const GROUP_KEYS: usize = 64;
 
-type Seek<'a> = (KeyHash, &'a LiveTable, BlockPlace);
+type Seek<'a> = (KeyHash, &'a LiveTable, &'a BlockPlace);
 
 impl Reader<'_> {
     pub fn multi_get(&self, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Option<Bytes>>> {
@@ -19,9 +19,14 @@ impl Reader<'_> {
         keys.iter().try_for_each(|key| self.check(key.as_ref()))?;
         let mut values = Vec::with_capacity(keys.len());
         for group in keys.chunks(GROUP_KEYS) {
-            let lookups: Vec<_> = group.iter().map(|key| Lookup::new(self, key.as_ref())).collect();
-            let seeks: Vec<Seek<'_>> = lookups.iter().filter_map(first_seek).collect();
-            fetch_rows(&seeks);
+            let mut lookups: Vec<_> =
+                group.iter().map(|key| Lookup::new(self, key.as_ref())).collect();
+            lookups.iter_mut().for_each(locate);
+            let seeks =
+                lookups.iter().filter_map(|lookup| Some((lookup.hash, lookup.located.as_ref()?)));
+            fetch_rows(
+                &seeks.map(|(hash, (table, place))| (hash, *table, place)).collect::<Vec<_>>(),
+            );
             for lookup in &lookups {
                 let mut value = Bytes::default();
                 let resolution = lookup.run(Some(&mut value), &mut Counting::new(self.space))?;
@@ -32,13 +37,15 @@ impl Reader<'_> {
     }
 }
 
-fn first_seek<'a>(lookup: &Lookup<'a>) -> Option<Seek<'a>> {
-    let table = lookup.first_seek().filter(|_| lookup.newest_in_memory().is_none())?;
-    Some((lookup.hash, table, table.locate(lookup.key)?))
+fn locate(lookup: &mut Lookup<'_>) {
+    let table = lookup.first_seek().filter(|_| lookup.newest_in_memory().is_none());
+    lookup.located = table.and_then(|table| Some((table, table.locate(lookup.key)?)));
 }
 
 /// Prefetches each row. Once one turns out to be on the disk, asks the disk for all the rest.
 fn fetch_rows(seeks: &[Seek<'_>]) {
+    // Close together, so that the processor looks up several pages at once.
+    seeks.iter().for_each(|(_, table, place)| table.prefetch_front(place));
     let mut watch = DiskWatch::start();
     for (index, (hash, table, place)) in seeks.iter().enumerate() {
         let is_mapped = table.prefetch_row(place, *hash);

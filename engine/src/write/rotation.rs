@@ -17,9 +17,9 @@ use crate::memtable::Buffer;
 use crate::version::KeyspaceId;
 
 /// Writers are paced once for this many bytes, so most writes take no further lock.
-const PACE_BYTES: usize = 256 << 10;
-/// The pause for each byte written under full pressure: about 60 MB a second.
-const FULL_PAUSE_NANOS_PER_BYTE: f64 = 16.0;
+const PACE_BYTES: usize = 64 << 10;
+/// The pause for each byte written under full pressure: about 16 MB a second.
+const FULL_PAUSE_NANOS_PER_BYTE: f64 = 60.0;
 const MIN_PAUSE: Duration = Duration::from_micros(50);
 
 /// The frozen writes of one log, on their way to tables.
@@ -113,9 +113,9 @@ impl Engine {
         let run_pressure = excess_runs as f64 / (STOP_RUNS - SLOW_RUNS) as f64;
 
         let mut board = self.board.lock();
-        let flush_pressure = if board.frozen.is_some() { (fill - 0.6) / 0.4 } else { 0.0 };
+        let flush_pressure = if board.frozen.is_some() { (fill - 0.7) / 0.3 } else { 0.0 };
         let pressure = flush_pressure.max(run_pressure).clamp(0.0, 1.0);
-        let nanos = pressure * pressure * written_bytes as f64 * FULL_PAUSE_NANOS_PER_BYTE;
+        let nanos = pressure.powi(3) * written_bytes as f64 * FULL_PAUSE_NANOS_PER_BYTE;
         let pause = Duration::from_nanos(nanos as u64);
         if pause >= MIN_PAUSE && self.options.environment.threads {
             let started = Instant::now();
