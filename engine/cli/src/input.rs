@@ -23,6 +23,11 @@ pub fn open(file: &Path) -> Result<Box<dyn Read + Send>> {
     })
 }
 
+/// What messages call `file`.
+pub fn name(file: &Path) -> String {
+    if file == "-" { "standard input".into() } else { format!("{file:?}") }
+}
+
 /// Drops a byte-order mark, and decodes UTF-16 if the mark announces it.
 pub fn decoded(bytes: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)

@@ -25,6 +25,7 @@ impl KeySet {
     /// Reads one key from each line that is not empty.
     pub fn read(file: &Path) -> Result<Self> {
         let (mut lines, mut keys) = (Lines::new(input::decoded(input::open(file)?)), Vec::new());
+        let name = input::name(file);
         let mut read_keys = || {
             while let Some(key) = lines.next_filled()? {
                 ensure!(key.len() <= MAX_KEY_BYTES, "a key has at most {MAX_KEY_BYTES} bytes");
@@ -32,10 +33,10 @@ impl KeySet {
             }
             Ok(())
         };
-        read_keys().with_context(|| format!("{file:?}, line {}", lines.number()))?;
+        read_keys().with_context(|| format!("{name}, line {}", lines.number()))?;
         keys.sort_unstable();
         keys.dedup();
-        ensure!(keys.len() >= 3, "{file:?} needs at least 3 different keys, one on each line");
+        ensure!(keys.len() >= 3, "{name} needs at least 3 different keys, one on each line");
 
         let (mut present, mut absent, last) = (Vec::new(), Vec::new(), keys.len() - 1);
         for (rank, key) in keys.into_iter().enumerate() {

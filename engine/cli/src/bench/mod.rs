@@ -15,10 +15,10 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use seekless::{DEFAULT_KEYSPACE, Db, Durability, MAX_VALUE_BYTES, Options};
 
-use crate::count;
 use crate::database::{self, NewFolders};
 use crate::output::{Out, write_json};
 use crate::progress::{Progress, catch_interrupts};
+use crate::{count, input};
 use keys::{KeySet, fill_value};
 use lookups::Mix;
 use pass::Method;
@@ -86,8 +86,8 @@ pub fn parse_bits(text: &str) -> Result<f64, &'static str> {
 
 impl Bench {
     pub fn run(self, out: &mut Out) -> Result<()> {
-        let can_evict = cfg!(target_os = "linux");
-        ensure!(can_evict || !self.cold, "--cold needs Linux, to drop files from the page cache");
+        // Find out before the load, not after it, if this system cannot do a cold pass.
+        self.cold.then(page_cache::bytes_read).transpose()?;
         catch_interrupts()?;
         let lookups = self.lookups.unwrap_or(if self.cold { 10_000 } else { 1_000_000 });
         let mix = Mix::new(lookups, self.absent);
@@ -128,7 +128,7 @@ impl Bench {
     fn measure_temporary(&self, mix: Mix, method: Method) -> Result<(Source, Vec<Trial>)> {
         let Load { keys, keys_from, bits_per_key, value_bytes, .. } = &self.load;
         let (keys, origin) = match keys_from {
-            Some(file) => (KeySet::read(file)?, format!("{file:?}")),
+            Some(file) => (KeySet::read(file)?, input::name(file)),
             None => (KeySet::Generated(keys.unwrap_or(1_000_000)), "a random generator".into()),
         };
         let value_bytes = value_bytes.unwrap_or(100);

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -41,55 +42,78 @@ pub struct Pass {
 }
 
 impl Pass {
-    /// Opens the database afresh and read-only. Also returns its statistics after the pass.
+    /// Opens the database afresh and read-only, and takes the median of three rounds, or the one
+    /// round that can be cold. Also returns the database's statistics afterwards.
     pub fn run(
         dir: &Path,
         keyspace: &str,
         lookups: &Lookups,
-        Method { threads, cold }: Method,
+        method: Method,
         use_filters: bool,
     ) -> Result<(Self, Stats)> {
         let _progress = Progress::new(if use_filters { "filters on" } else { "filters off" }, None);
-        if cold {
+        if method.cold {
             page_cache::evict(dir)?;
         }
         let db = Db::open_with(dir, Options::default().read_only(true).use_filters(use_filters))?;
         let keyspace = database::keyspace(&db, keyspace)?;
-        if !cold {
-            // Otherwise the pass would time the first touch of each page.
-            ask_all(&keyspace, lookups, threads)?;
-        }
-        let bytes_read = || cold.then(page_cache::bytes_read).transpose();
-        let (before, read_before, start) = (db.stats(), bytes_read()?, Instant::now());
-        let mut latencies = ask_all(&keyspace, lookups, threads)?;
-        let (elapsed, read_after, after) = (start.elapsed(), bytes_read()?, db.stats());
+        let round = || Self::round(&db, &keyspace, lookups, method);
+        let pass = match method.cold {
+            true => round()?,
+            false => {
+                // The first round would time the first touch of each page.
+                round()?;
+                let mut rounds = [round()?, round()?, round()?];
+                rounds.sort_by(|a, b| a.lookups_per_second.total_cmp(&b.lookups_per_second));
+                let [_, median, _] = rounds;
+                median
+            }
+        };
+        let absent_without_seek = absent_without_seek(&keyspace, lookups)?;
+        Ok((Self { absent_without_seek, ..pass }, db.stats()))
+    }
 
+    /// Asks each lookup once.
+    fn round(db: &Db, keyspace: &Keyspace, lookups: &Lookups, method: Method) -> Result<Self> {
+        let bytes_read = || method.cold.then(page_cache::bytes_read).transpose();
+        let (before, read_before) = (db.stats(), bytes_read()?);
+        let (elapsed, mut latencies) = ask_all(keyspace, lookups, method.threads)?;
+        let (read_after, after) = (bytes_read()?, db.stats());
         latencies.sort_unstable();
         let percentile = |rank: usize| latencies[latencies.len() * rank / 100].as_nanos() as f64;
-        let pass = Self {
-            lookups_per_second: lookups.len() as f64 / elapsed.as_secs_f64(),
+        Ok(Self {
+            lookups_per_second: lookups.len() as f64 / elapsed.as_secs_f64().max(1e-9),
             p50_nanos: percentile(50),
             p99_nanos: percentile(99),
             seeks: after.seeks - before.seeks,
             seeks_avoided: after.seeks_avoided - before.seeks_avoided,
             false_positives: after.false_positives - before.false_positives,
-            absent_without_seek: absent_without_seek(&keyspace, lookups)?,
+            absent_without_seek: None,
             bytes_read: read_after.zip(read_before).map(|(after, before)| after - before),
-        };
-        Ok((pass, after))
+        })
     }
 }
 
-/// Shares the lookups among `threads`, and returns a sample of their latencies.
-fn ask_all(keyspace: &Keyspace, lookups: &Lookups, threads: usize) -> Result<Vec<Duration>> {
+/// Shares the lookups among `threads`. Returns the time from the first start to the last end, and
+/// a sample of the latencies.
+fn ask_all(
+    keyspace: &Keyspace,
+    lookups: &Lookups,
+    threads: usize,
+) -> Result<(Duration, Vec<Duration>)> {
     let boundary = |thread: usize| lookups.len() * thread / threads;
+    let first_start = OnceLock::new();
+    let work = |thread| -> Result<_> {
+        let start = first_start.get_or_init(Instant::now);
+        let latencies = ask(keyspace, lookups, boundary(thread)..boundary(thread + 1))?;
+        Ok((start.elapsed(), latencies))
+    };
     thread::scope(|scope| {
-        let workers: Vec<_> = (0..threads)
-            .map(|thread| boundary(thread)..boundary(thread + 1))
-            .map(|share| scope.spawn(move || ask(keyspace, lookups, share)))
-            .collect();
-        let samples = workers.into_iter().map(|worker| worker.join().expect("gets do not panic"));
-        Ok(samples.collect::<Result<Vec<_>>>()?.concat())
+        let workers: Vec<_> =
+            (0..threads).map(|thread| scope.spawn(move || work(thread))).collect();
+        let outcomes = workers.into_iter().map(|worker| worker.join().expect("gets do not panic"));
+        let (ends, samples): (Vec<_>, Vec<_>) = outcomes.collect::<Result<_>>()?;
+        Ok((ends.into_iter().max().unwrap_or_default(), samples.concat()))
     })
 }
 

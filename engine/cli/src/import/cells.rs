@@ -11,9 +11,17 @@ use crate::input::{Lines, MAX_LINE_BYTES};
 
 const QUOTE_ADVICE: &str = "double each quote inside a quoted cell, or use --no-quoting";
 
+#[derive(Clone, Copy)]
+pub struct Dialect {
+    pub delimiter: u8,
+    pub quoting: bool,
+    /// Whether spaces follow each delimiter.
+    pub is_padded: bool,
+}
+
 pub struct Cells {
     parser: csv_core::Reader,
-    quoting: bool,
+    dialect: Dialect,
     /// The row as the file has it.
     source: Vec<u8>,
     /// Its cells, end to end, and where each starts.
@@ -23,10 +31,11 @@ pub struct Cells {
 }
 
 impl Cells {
-    pub fn new(delimiter: u8, quoting: bool) -> Self {
+    pub fn new(dialect: Dialect) -> Self {
+        let Dialect { delimiter, quoting, .. } = dialect;
         let parser = ReaderBuilder::new().delimiter(delimiter).quoting(quoting).build();
         let (source, text, bounds) = Default::default();
-        Self { parser, quoting, source, text, bounds, first_line: 0 }
+        Self { parser, dialect, source, text, bounds, first_line: 0 }
     }
 
     /// The cells of the next row that has any text, or `None` at the end of the file.
@@ -77,18 +86,21 @@ impl Cells {
                     &self.text[cell_text..written],
                 )?;
                 self.bounds.push(written);
-                (cell_source, cell_text) = (read, written);
                 if record_end {
                     self.text.truncate(written);
                     return Ok(());
                 }
+                if self.dialect.is_padded {
+                    read += self.source[read..].iter().take_while(|&&byte| byte == b' ').count();
+                }
+                (cell_source, cell_text) = (read, written);
             }
         }
     }
 
     /// A well-quoted cell is its text, with each quote doubled, between two more.
     fn check_quotes(&self, source: &[u8], text: &[u8]) -> Result<()> {
-        if self.quoting && source.starts_with(b"\"") {
+        if self.dialect.quoting && source.starts_with(b"\"") {
             let quotes = memchr::memchr_iter(b'"', text).count();
             if !source.ends_with(b"\"") || source.len() != text.len() + quotes + 2 {
                 bail!("a cell goes on after its closing quote; {QUOTE_ADVICE}");

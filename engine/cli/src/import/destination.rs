@@ -66,8 +66,7 @@ impl Destination {
                 "keyspace {name:?} merges with {stored:?}, not {operator:?}; use another --keyspace"
             );
             if MergeOperator::named(operator).is_none() {
-                let remark =
-                    format!("note: your program must give {name:?} its operator {operator:?}");
+                let remark = format!("your program must give {name:?} its operator {operator:?}");
                 self.remarks.push(remark);
             }
         }
@@ -92,9 +91,12 @@ impl Destination {
     }
 
     /// Returns the number of rows, and the remarks.
-    pub fn commit(self) -> Result<(u64, Vec<String>)> {
+    pub fn commit(mut self) -> Result<(u64, Vec<String>)> {
         // Ctrl-C also ends a program that pipes into this one, which looks like the file's end.
         check_interrupt()?;
+        if self.rows == 0 {
+            self.remark("the file has no rows; check whatever wrote it".into());
+        }
         self.load.commit()?;
         let db = self.attempt.keep();
         for (name, options) in self.deferred {

@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 
 use super::{Destination, Fields, Reader, utf8};
 use crate::input::Lines;
+use crate::output::figure::counted;
 use crate::record::{Content, Record, Text};
 
 pub struct Exported;
@@ -19,7 +20,7 @@ impl Reader for Exported {
     fn read(&mut self, lines: &mut Lines, destination: &mut Destination) -> Result<()> {
         while let Some(line) = lines.next_filled()? {
             let record: Record =
-                parse(utf8(line)?, "unless it is an export, name a field with --key")?;
+                parse(utf8(line)?, "if this is not an export, name the key's field with --key")?;
             destination
                 .select(record.keyspace.as_ref().map_or(DEFAULT_KEYSPACE, |name| &name.0))?;
             match record.content()? {
@@ -38,6 +39,7 @@ pub struct ByField<'a>(pub Fields<'a>);
 impl Reader for ByField<'_> {
     fn read(&mut self, lines: &mut Lines, destination: &mut Destination) -> Result<()> {
         let Fields { key: key_name, value: value_name } = self.0;
+        let mut nulls = 0;
         while let Some(line) = lines.next_filled()? {
             let line = utf8(line)?.trim_ascii();
             let object: Object = parse(line, ONE_ON_EACH_LINE)?;
@@ -46,8 +48,13 @@ impl Reader for ByField<'_> {
                 !key.starts_with(['{', '[', 'n']),
                 "field {key_name:?} must be a string or a number, to be a key"
             );
-            let value = value_name.map_or(Ok(line.into()), |name| text_of(object.field(name)?))?;
-            destination.put(text_of(key)?.as_bytes(), value.as_bytes(), None)?;
+            let value = value_name.map_or(Ok(line), |name| object.field(name))?;
+            nulls += u64::from(value == "null");
+            destination.put(text_of(key)?.as_bytes(), text_of(value)?.as_bytes(), None)?;
+        }
+        if nulls > 0 {
+            destination
+                .remark(format!("stored {} as the text `null`", counted(nulls, "null value")));
         }
         Ok(())
     }

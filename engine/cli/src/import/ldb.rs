@@ -30,7 +30,10 @@ impl Reader for Dump {
         while let Some(line) = lines.next_filled()? {
             let line = utf8(line)?.trim_ascii();
             if let Some(stated) = line.strip_prefix(TRAILER) {
-                ensure!(stated.parse() == Ok(rows), "the dump has {rows} rows, but says {stated}");
+                ensure!(
+                    stated.parse() == Ok(rows),
+                    "the dump counts {stated} keys, but holds {rows}"
+                );
                 (rows, awaits_trailer) = (0, false);
                 continue;
             }

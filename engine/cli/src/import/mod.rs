@@ -2,12 +2,13 @@
 
 mod cells;
 mod destination;
+mod header;
 mod json;
 mod ldb;
 mod table;
 
 use std::io::{Cursor, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -75,31 +76,31 @@ trait Reader {
 
 impl Import {
     pub fn run(self) -> Result<()> {
-        let (file, bytes) = (&self.file, input::open(&self.file)?);
-        let size_bytes = file.metadata().ok().map(|file| file.len()).filter(|&size| size > 0);
+        let (name, bytes) = (input::name(&self.file), input::open(&self.file)?);
+        let size_bytes = self.file.metadata().ok().map(|file| file.len()).filter(|&size| size > 0);
         let progress = Progress::new("importing", size_bytes);
         let (mut text, mut head) = (input::decoded(progress.of_reading(bytes)), Vec::new());
         (&mut text).take(HEAD_BYTES).read_to_end(&mut head).context("cannot read the file")?;
         let head = Arc::from(head);
-        let mut reader = self.reader(&head).with_context(|| format!("cannot import {file:?}"))?;
+        let mut reader = self.reader(&head).with_context(|| format!("cannot import {name}"))?;
 
         catch_interrupts()?;
         let mut lines = Lines::new(Cursor::new(head).chain(text));
         let mut destination = Destination::open(&self.dir, self.keyspace.as_deref())?;
         reader.read(&mut lines, &mut destination).with_context(|| {
             let line = reader.first_line().unwrap_or(lines.number());
-            format!("nothing was imported: {file:?}, line {line}")
+            format!("nothing was imported: {name}, line {line}")
         })?;
         let (rows, remarks) = destination.commit()?;
         drop((lines, progress));
-        remarks.iter().for_each(note);
+        remarks.iter().for_each(|remark| note(format_args!("note: {remark}")));
         note(format_args!("imported {}", counted(rows, "row")));
         Ok(())
     }
 
     fn reader(&self, head: &Arc<[u8]>) -> Result<Box<dyn Reader + '_>> {
         let fields = self.key.as_deref().map(|key| Fields { key, value: self.value.as_deref() });
-        Ok(match (self.format.map_or_else(|| Format::of(head), Ok)?, fields) {
+        Ok(match (self.format.map_or_else(|| Format::of(&self.file, head), Ok)?, fields) {
             (Format::Jsonl, None) => Box::new(json::Exported),
             (Format::Jsonl, Some(fields)) => Box::new(json::ByField(fields)),
             (Format::Csv, None) => bail!(
@@ -107,7 +108,7 @@ impl Import {
                  if it is CSV or TSV, name the column of keys with --key"
             ),
             (Format::Csv, Some(fields)) => {
-                Box::new(table::Table::find(head, fields, !self.no_quoting)?)
+                Box::new(table::Table::new(head, fields, !self.no_quoting)?)
             }
             (Format::Ldb, None) => Box::new(ldb::Dump),
             (Format::Ldb, Some(_)) => bail!("a RocksDB dump has no columns; leave out --key"),
@@ -116,7 +117,7 @@ impl Import {
 }
 
 impl Format {
-    fn of(head: &[u8]) -> Result<Self> {
+    fn of(file: &Path, head: &[u8]) -> Result<Self> {
         ensure!(
             !head.starts_with(b"PK\x03\x04") && !head.starts_with(b"\x1f\x8b"),
             "it is a workbook or an archive; save it as CSV, or unpack it"
@@ -127,6 +128,7 @@ impl Format {
                 Err(anyhow!("it is one JSON array; `jq -c '.[]'` puts each object on its own line"))
             }
             text if ldb::is_dump(text) => Ok(Self::Ldb),
+            _ if file.extension().is_some_and(|end| end == "jsonl") => Ok(Self::Jsonl),
             _ => Ok(Self::Csv),
         }
     }

@@ -18,8 +18,11 @@ pub fn bytes(bytes: u64) -> String {
 /// Two decimals, or as many more as show two digits.
 pub fn percent(share: f64) -> String {
     let percent = share * 100.0;
+    if 0.0 < percent && percent < 1e-6 {
+        return "<0.000001%".into();
+    }
     let decimals = if percent > 0.0 { 1.0 - percent.log10().floor() } else { 0.0 };
-    format!("{percent:.*}%", decimals.clamp(2.0, 9.0) as usize)
+    format!("{percent:.*}%", decimals.max(2.0) as usize)
 }
 
 pub fn nanos(nanos: f64) -> String {

@@ -1,0 +1,133 @@
+use std::io::Write;
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::sandbox::Sandbox;
+
+/// Imports `file` into a new database, and returns its rows and the import's notes.
+#[track_caller]
+fn import(file: impl AsRef<[u8]>, flags: &str) -> (String, String) {
+    let sandbox = Sandbox::new();
+    sandbox.write("file", file);
+    let (_, notes) = sandbox.exits(0, format!("import db file {flags}").trim_end());
+    (sandbox.run("scan db"), notes)
+}
+
+#[test]
+fn files_from_spreadsheets_import_like_clean_ones() {
+    let clean = "id,name\n007,\"Bond, James\"\n12,Zoë\n";
+    let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let texts = [
+        clean,
+        clean.trim_end(),
+        &format!("\u{feff}{}", clean.replace('\n', "\r\n")),
+        &clean.replace('\n', "\r"),
+        &format!("ID,\nStaff list,\n,\n\n{clean},\n\n"),
+        "sep=;\nid;name\n007;Bond, James\n;\n12;Zoë\n",
+        " ID \tName\n007\tBond, James\n12\tZoë\n",
+        "id, \"name\"\n007, \"Bond, James\"\n12, Zoë\n",
+        ",\"id\",\"name\",\n,\"007\",\"Bond, James\",\n,12,Zoë,\n",
+        "id,name\n007,\"Bond, James\"\n\u{feff}id,name\n12,old\n12,Zoë\n",
+    ];
+    for file in texts.map(Vec::from).into_iter().chain([utf16]) {
+        let (rows, _) = import(&file, "--key id --value name");
+        assert_eq!(rows, "007\tBond, James\n12\tZoë\n", "{}", file.escape_ascii());
+    }
+}
+
+#[test]
+fn a_whole_row_becomes_json_and_cells_stay_text() {
+    let (rows, notes) = import("Staff\n,id,n\n0,a,\" 1.50\"\n,Total,\n", "--key id");
+    let expected = [
+        "Total\t{\"id\":\"Total\",\"n\":\"\"}",
+        "a\t{\"column 1\":\"0\",\"id\":\"a\",\"n\":\" 1.50\"}",
+    ];
+    assert!(rows.lines().eq(expected), "{rows}");
+    assert!(notes.contains("skipped 1 row above the header on line 2"));
+    assert!(import("id,n\na,1\nTotal,1\n", "--key id").1.contains("looks like a total"));
+}
+
+#[test]
+fn quotes_enclose_cells_unless_told_otherwise() {
+    assert_eq!(import("k,v\na,\"x \"\"y\"\"\nz\"\n", "--key k --value v").0, "a\tx \"y\"\\nz\n");
+    assert_eq!(import("k\tv\na\t\"x\" y\n", "--key k --value v --no-quoting").0, "a\t\"x\" y\n");
+}
+
+#[test]
+fn json_lines_import_by_field_without_rounding() {
+    let file =
+        "{\"id\":12345678901234567890123,\"v\":[1.50]}\r\n\n{\"v\":\"\\u00e9\",\"id\":\"007\"}";
+    assert_eq!(import(file, "--key id --value v").0, "007\té\n12345678901234567890123\t[1.50]\n");
+    assert_eq!(import("{\"id\": 1, \"v\": 2}\n", "--key id").0, "1\t{\"id\": 1, \"v\": 2}\n");
+    assert!(import("{\"id\":1,\"v\":null}", "--key id --value v").1.contains("1 null value"));
+}
+
+#[test]
+fn rocksdb_dumps_import() {
+    let dump = "0x ==> 0x61\n0x00FF ==> 0x\nKeys in range: 2\n";
+    assert_eq!(import(dump, "").0, "\ta\n\\x00\\xff\t\n");
+    assert_eq!(import("0x6B : 0x76\n", "").0, "k\tv\n");
+    assert!(import("Keys in range: 0\n", "").1.contains("has no rows"));
+}
+
+#[test]
+fn a_bad_file_is_named_by_its_line_and_leaves_nothing() {
+    let long_key = format!("k\n{}\n", "x".repeat(70_000));
+    let cases: [(&[u8], _, _); 17] = [
+        (b"k,v\r\n\r\na,\"1\r\n2\"\r\nb,1,2\r\n", " --key k", "line 5: the row has 3 cells"),
+        (b"k,v\ra,1\rb\r", " --key k", "line 3: the row has 1 cell"),
+        (b"k,v\na,\"1\nb,2\n", " --key k", "line 2: a quote is never closed"),
+        (b"k,v\na,\"1\nb,\"2\"\n", " --key k", "line 2: a cell goes on after its closing quote"),
+        (b"k,v\na,1\n,2\n", " --key k", "line 3: column \"k\" is empty"),
+        (b"k,v\na,Zo\xeb\n", " --key k", "line 2: the text is not UTF-8"),
+        (b"k;v\na;1\n", " --key a", "the header on line 1 has [\"k\", \"v\"]"),
+        (b"k,v,v\na,1,2\n", " --key k", "more than one column \"v\""),
+        (b"k,v\n", "", "name the column of keys with --key"),
+        (long_key.as_bytes(), " --key k", "line 2: the key has 70000 bytes"),
+        (b"{\"k\":1}\n{\"K\":2}\n", " --key k", "line 2: there is no field \"k\""),
+        (b"{\"k\":null}\n", " --key k", "must be a string or a number"),
+        (b"[\n {\"k\":1}]", " --key k", "one JSON array"),
+        (b"{\"key\":\"a\",\"value\":\"b\"}\n{\"key\":\"c", "", "line 2: EOF"),
+        (b"{\"key\":\"a\"}", "", "needs both"),
+        (b"0x61 ==> 0x62\n", "", "cut short"),
+        (b"0x61 ==> 0x62\nKeys in range: 2\n", "", "line 2: the dump counts 2 keys, but holds 1"),
+    ];
+    let sandbox = Sandbox::new();
+    for (file, flags, message) in cases {
+        sandbox.write("seekless.txt", file);
+        sandbox.fails(&format!("import new/db seekless.txt{flags}"), message);
+        sandbox.fails(&format!("import . seekless.txt{flags}"), message);
+        assert_eq!(sandbox.names("."), ["seekless.txt"]);
+    }
+}
+
+#[test]
+fn a_failed_import_changes_no_row_keyspace_or_setting() {
+    let sandbox = Sandbox::with_rows(3);
+    let before = sandbox.run("export db");
+    let good = r#"{"settings":{"compression":false}}
+                  {"key":"key00000","value":"changed"}
+                  {"keyspace":"new","key":"a","value":"b"}"#;
+    sandbox.write("file", format!("{good}\noops"));
+    sandbox.fails("import db file", "line 4");
+    assert_eq!(sandbox.run("export db"), before);
+
+    sandbox.write("file", good);
+    sandbox.run("import db file");
+    assert_eq!(sandbox.run("get db key00000"), "changed\n");
+    assert_eq!(sandbox.json("stats db")["keyspaces"][0]["compression"], false);
+}
+
+#[test]
+fn an_interrupted_import_leaves_nothing() {
+    let sandbox = Sandbox::new();
+    let mut child = sandbox.command("import db - --key k").stdin(Stdio::piped()).spawn().unwrap();
+    // No pipe holds this much, so the import is under way by the time that it is written.
+    let rows = format!("k,v\n{}", format!("a,{:1000}\n", 1).repeat(4000));
+    child.stdin.as_mut().unwrap().write_all(rows.as_bytes()).unwrap();
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert!(output.stderr.ends_with(b"interrupted\n"));
+    assert!(sandbox.names(".").is_empty());
+}
