@@ -1,0 +1,204 @@
+use std::io;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use seekless_filter::KeyHash;
+use seekless_sstable::key::MAX_KEY_BYTES;
+use seekless_sstable::{
+    Bytes, Dictionary, Form, KeyRange, Kind, RangeDeletes, Source, Stack, Table, TableCursor,
+    TableSettings, TableWriter, Timestamp, Version, decompress, recover,
+};
+
+use crate::{around, awkward_keys, for_seeds, noise};
+
+const ID: u64 = 42;
+
+/// A version's sequence number, kind, expiry and plain value.
+type Owned = (u64, Kind, Option<Timestamp>, Vec<u8>);
+type Rows = Vec<(Vec<u8>, Vec<Owned>)>;
+
+/// A file that is read with calls.
+struct Unmapped(Vec<u8>);
+
+impl Source for Unmapped {
+    fn size_bytes(&self) -> u64 {
+        self.0.size_bytes()
+    }
+
+    fn mapped(&self) -> Option<&[u8]> {
+        None
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.0.read_at(offset, buffer)
+    }
+}
+
+fn any_rows(rng: &mut Rng) -> Rows {
+    let count = [1, 2, 100, 1500][rng.usize(..4)];
+    let (mut keys, usual_len) = (awkward_keys(rng, count), [0, 10, 100, 1400][rng.usize(..4)]);
+    if rng.u8(..4) == 0 {
+        keys.extend([MAX_KEY_BYTES - 1, MAX_KEY_BYTES].map(|len| vec![0xff; len]));
+    }
+    let version = |rng: &mut Rng| {
+        let kind = [Kind::Put, Kind::Put, Kind::Merge, Kind::Delete][rng.usize(..4)];
+        let len = if rng.u16(..500) == 0 { rng.usize(..80_000) } else { rng.usize(..=usual_len) };
+        let value = match kind {
+            Kind::Delete => Vec::new(),
+            _ if rng.bool() => noise(rng, len),
+            _ => b"a phrase that each of these values repeats"
+                .iter()
+                .copied()
+                .cycle()
+                .take(len)
+                .collect(),
+        };
+        (
+            rng.u64(..1 << 56) >> rng.u8(..64),
+            kind,
+            Timestamp::new(rng.u64(..) * rng.u64(..2)),
+            value,
+        )
+    };
+    let stack = |rng: &mut Rng| {
+        let mut stack: Vec<Owned> =
+            (0..[1, 1, 1, 4][rng.usize(..4)]).map(|_| version(rng)).collect();
+        stack.sort_by_key(|version| std::cmp::Reverse(version.0));
+        stack
+    };
+    keys.into_iter().map(|key| (key, stack(rng))).collect()
+}
+
+fn write(rows: &Rows, compress: bool, range_deletes: RangeDeletes) -> Vec<u8> {
+    let compression = compress.then(Dictionary::default);
+    let settings = TableSettings { id: ID, compression, ..TableSettings::default() };
+    let mut writer = TableWriter::new(Vec::new(), settings);
+    for (key, stack) in rows {
+        let versions = stack.iter().map(|&(seq, kind, expires_at, ref value)| Version {
+            seq,
+            kind,
+            expires_at,
+            ..Version::put(value)
+        });
+        writer.add(key, &Vec::from_iter(versions)).unwrap();
+    }
+    writer.finish(range_deletes, 10.0).unwrap().0
+}
+
+fn owned(stack: Stack<'_>) -> Vec<Owned> {
+    let own = |version: Version<'_>| {
+        let mut value = Bytes::from(version.bytes);
+        if let Form::Compressed(dictionary) = version.form {
+            decompress(version.bytes, dictionary, &mut value).unwrap();
+        }
+        (version.seq, version.kind, version.expires_at, value.into())
+    };
+    stack.map(Result::unwrap).map(own).collect()
+}
+
+fn read_all(table: &Table) -> Rows {
+    let mut rows = Vec::new();
+    let keep = |key: &[u8], stack: Stack<'_>| {
+        rows.push((key.to_vec(), owned(stack)));
+        Ok(())
+    };
+    table.verify(keep).unwrap();
+    rows
+}
+
+fn any_table(rows: &Rows, rng: &mut Rng) -> Table {
+    let bytes = write(rows, rng.bool(), RangeDeletes::default());
+    Table::open(if rng.bool() { Arc::new(bytes) } else { Arc::new(Unmapped(bytes)) }, ID).unwrap()
+}
+
+#[test]
+fn gets_find_each_row_and_nothing_else() {
+    for_seeds(40, |rng| {
+        let rows = any_rows(rng);
+        let (table, mut scratch) = (any_table(&rows, rng), Vec::new());
+        let filters = table.read_filters().unwrap();
+        assert!(read_all(&table) == rows);
+        for probe in rows.iter().flat_map(|(key, _)| around(key)) {
+            let (hash, place) =
+                (KeyHash::of(&probe), rows.binary_search_by(|row| row.0.cmp(&probe)));
+            let found = table.get(&probe, hash, &mut scratch).unwrap().map(owned);
+            assert!(found.as_ref() == place.ok().map(|index| &rows[index].1));
+            assert!(
+                found.is_none() || (filters.may_contain(hash) && table.range().contains(&probe))
+            );
+        }
+    });
+}
+
+#[test]
+fn a_cursor_seeks_and_steps_both_ways() {
+    for_seeds(40, |rng| {
+        let rows = any_rows(rng);
+        let (table, mut cursor) = (any_table(&rows, rng), TableCursor::default());
+        let mut on_row = cursor.last(&table).unwrap();
+        for (key, _) in rows.iter().rev() {
+            assert!(on_row && cursor.key() == key);
+            on_row = cursor.prev(&table).unwrap();
+        }
+        assert!(!on_row);
+
+        for probe in rows.iter().flat_map(|(key, _)| around(key)).step_by(7) {
+            let mut forward = rng.bool();
+            let mut index =
+                rows.partition_point(|row| row.0 < probe).wrapping_sub((!forward).into());
+            on_row = cursor.seek(&table, &probe, forward).unwrap();
+            for _ in 0..6 {
+                let found = on_row.then(|| (cursor.key().to_vec(), owned(cursor.stack(&table))));
+                assert!(found.as_ref() == rows.get(index));
+                if !on_row {
+                    break;
+                }
+                forward = rng.bool();
+                index = index.wrapping_add_signed(if forward { 1 } else { -1 });
+                on_row = if forward { cursor.next(&table) } else { cursor.prev(&table) }.unwrap();
+            }
+        }
+    });
+}
+
+#[test]
+fn recovery_keeps_every_row_outside_the_ranges_that_it_reports() {
+    for_seeds(40, |rng| {
+        let rows = any_rows(rng);
+        let (mut bytes, mut repaired) = (write(&rows, rng.bool(), RangeDeletes::default()), vec![]);
+        let offset = rng.usize(..bytes.len());
+        bytes[offset] ^= 1;
+        let recovery = recover(Arc::new(bytes), ID, &mut repaired, &|_| true).unwrap();
+        let left = match recovery.any_left {
+            true => read_all(&Table::open(Arc::new(repaired), ID).unwrap()),
+            false => Vec::new(),
+        };
+        let mut left = left.iter().peekable();
+        for row in &rows {
+            let is_reported = recovery.lost.iter().any(|range| range.contains(&row.0));
+            assert!(left.next_if_eq(&row).is_some() || is_reported);
+        }
+        assert!(left.next().is_none(), "a row was made up");
+    });
+}
+
+#[test]
+fn a_table_may_hold_only_range_deletes_and_opens_only_under_its_id() {
+    let deletes = RangeDeletes::single(KeyRange::prefix(b"old/"), 9);
+    let bytes = Arc::new(write(&Vec::new(), true, deletes.clone()));
+    let table = Table::open(bytes.clone(), ID).unwrap();
+    assert_eq!((table.range_deletes(), table.max_seq()), (&deletes, 9));
+    assert!(read_all(&table).is_empty() && !TableCursor::default().last(&table).unwrap());
+    assert!(Table::open(bytes, ID + 1).is_err());
+}
+
+#[test]
+fn a_row_out_of_order_too_long_or_empty_is_refused() {
+    let mut writer = TableWriter::new(Vec::new(), TableSettings::default());
+    let versions = [Version::put(b"value")];
+    writer.add(b"b", &versions).unwrap();
+    for key in [&b"a"[..], b"b", &[b'c'; MAX_KEY_BYTES + 1]] {
+        assert!(writer.add(key, &versions).is_err());
+    }
+    assert!(writer.add(b"c", &[]).is_err());
+}

@@ -1,0 +1,5 @@
+//! The log over files in memory.
+
+mod file;
+mod replaying;
+mod writing;
