@@ -1,1 +1,33 @@
-//! What the tests of seekless share.
+//! What the tests of seekless share: temporary folders, test data, child processes and patience.
+
+pub mod child;
+mod data;
+mod files;
+mod memory;
+mod specimen;
+mod waiting;
+
+pub use data::{Model, assert_holds, fill, key, noise, number_in, rows, scatter, text, value};
+pub use files::{Scratch, edit_file, flip_bit, small_buffer};
+pub use memory::CountingAllocator;
+pub use specimen::Specimen;
+pub use waiting::{eventually, without_hanging};
+
+/// What a test returns, so that it can use `?`.
+pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// `quick`, or `long` if the environment variable `SEEKLESS_LONG` is 1.
+pub fn quick_or_long<T>(quick: T, long: T) -> T {
+    if std::env::var("SEEKLESS_LONG").is_ok_and(|setting| setting == "1") { long } else { quick }
+}
+
+/// Asserts that a result is the [`seekless::Error`] variant that the pattern names.
+#[macro_export]
+macro_rules! assert_fails {
+    ($result:expr, $variant:ident $({ $($fields:tt)* })? $(if $guard:expr)?) => {
+        match $result.map(drop) {
+            Err(seekless::Error::$variant $({ $($fields)* })?) $(if $guard)? => {}
+            other => panic!("expected {}, and got {other:?}", stringify!($variant)),
+        }
+    };
+}

@@ -1,0 +1,85 @@
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use seekless::{Db, Durability, Options, Result};
+use tempfile::TempDir;
+
+/// Options under which little data makes a deep tree, and writes wait for no sync.
+pub fn small_buffer() -> Options {
+    Options::default().write_buffer_bytes(64 << 10).durability(Durability::ProcessCrash)
+}
+
+/// A temporary folder for one database.
+pub struct Scratch(TempDir);
+
+impl Scratch {
+    /// An empty folder.
+    pub fn empty() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    /// A folder, and a new database in it.
+    pub fn with_db(options: Options) -> Result<(Self, Db)> {
+        let scratch = Self::empty();
+        let db = scratch.open(options)?;
+        Ok((scratch, db))
+    }
+
+    /// A folder with these names and contents.
+    pub fn holding(files: &BTreeMap<String, Vec<u8>>) -> Self {
+        let scratch = Self::empty();
+        files.iter().for_each(|(name, bytes)| fs::write(scratch.path().join(name), bytes).unwrap());
+        scratch
+    }
+
+    /// A copy of the files as they stand. Of an idle open database, that is what a kill leaves.
+    pub fn copy(&self) -> Self {
+        Self::holding(&self.contents())
+    }
+
+    /// Where the folder is.
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// Opens the database.
+    pub fn open(&self, options: Options) -> Result<Db> {
+        Db::open_with(self.path(), options)
+    }
+
+    /// The files whose names end with `suffix`, oldest first.
+    pub fn files(&self, suffix: &str) -> Vec<PathBuf> {
+        let paths = fs::read_dir(self.path()).unwrap().map(|entry| entry.unwrap().path());
+        let mut paths: Vec<_> =
+            paths.filter(|path| path.to_string_lossy().ends_with(suffix)).collect();
+        paths.sort();
+        paths
+    }
+
+    /// The size of those files. One that is deleted meanwhile counts for nothing.
+    pub fn size_bytes(&self, suffix: &str) -> u64 {
+        self.files(suffix).iter().flat_map(fs::metadata).map(|metadata| metadata.len()).sum()
+    }
+
+    /// Every file's name and bytes.
+    pub fn contents(&self) -> BTreeMap<String, Vec<u8>> {
+        let name = |path: &Path| path.file_name().unwrap().to_string_lossy().into_owned();
+        self.files("").iter().map(|path| (name(path), fs::read(path).unwrap())).collect()
+    }
+}
+
+/// Flips one bit of the byte at `offset`, in place, so that a mapping sees it. Again undoes it.
+pub fn flip_bit(path: &Path, offset: u64) {
+    let (file, mut byte) = (File::options().read(true).write(true).open(path).unwrap(), [0]);
+    file.read_exact_at(&mut byte, offset).unwrap();
+    file.write_all_at(&[byte[0] ^ (1 << (offset % 8))], offset).unwrap();
+}
+
+/// Rewrites a file of a closed database.
+pub fn edit_file(path: &Path, edit: impl FnOnce(&mut Vec<u8>)) {
+    let mut bytes = fs::read(path).unwrap();
+    edit(&mut bytes);
+    fs::write(path, bytes).unwrap();
+}
