@@ -1,0 +1,261 @@
+//! From the bytes of an intact file to its fields. A byte that the format does not explain panics.
+
+use crate::encode::{Field, Wrap, sectors_in};
+
+const TRAILER_BYTES: usize = 24;
+
+pub fn decode(name: &str, file: &[u8]) -> Field {
+    let (stem, kind) = name.split_once('.').unwrap();
+    let number = stem.strip_prefix("seekless-").map_or(0, |number| number.parse().unwrap());
+    let (contents, trailer) = file.split_at(file.len() - TRAILER_BYTES);
+    match kind {
+        "manifest" => parse(Wrap::Sealed(b"SEEKLMAN"), contents, Parser::manifest),
+        "filters" => parse(Wrap::Sealed(b"SEEKLFLT"), contents, |file| {
+            file.raw(8);
+            file.filters();
+        }),
+        // The specimen's compressed value is short and last, so the end is a field of its own.
+        "values" => parse(Wrap::Sealed(b"SEEKLVAL"), contents, |file| {
+            file.raw(contents.len() - 128);
+            file.raw(128);
+        }),
+        "table" => table(number, contents, integer(&trailer[..8])),
+        "wal" => log(number, file),
+        _ => panic!("{name} is of an unknown kind"),
+    }
+}
+
+fn integer(bytes: &[u8]) -> usize {
+    bytes.iter().rev().fold(0, |high, &low| high << 8 | usize::from(low))
+}
+
+fn parse<'a>(wrap: Wrap, bytes: &'a [u8], read: impl FnOnce(&mut Parser<'a>)) -> Field {
+    let mut parser = Parser { rest: bytes, fields: Vec::new() };
+    read(&mut parser);
+    assert!(parser.rest.is_empty(), "bytes are left over in {wrap:?}");
+    Field::Group(wrap, parser.fields)
+}
+
+fn log(number: u64, file: &[u8]) -> Field {
+    let salt = integer(&file[20..24]) as u32;
+    parse(Wrap::Log { number, salt }, &file[28..], |log| {
+        while log.rest.iter().any(|&byte| byte != 0) {
+            let header = log.take(16);
+            let is_payload = integer(&header[..4]) < 0xffff_fffe;
+            let payload = log.take(if is_payload { integer(&header[..4]) } else { 0 });
+            log.fields.push(parse(Wrap::Record { number, salt }, payload, |record| {
+                let length = if is_payload { &[0; 4] } else { &header[..4] };
+                record.fields.extend([length, &header[4..8]].map(|word| Field::Raw(word.into())));
+                while !record.rest.is_empty() {
+                    record.write();
+                }
+            }));
+        }
+        log.raw(log.rest.len());
+    })
+}
+
+fn table(table: u64, contents: &[u8], blocks_end: usize) -> Field {
+    let (mut frames, mut blocks, mut offset) = (Vec::new(), 0, 0);
+    while offset < contents.len() {
+        let len = integer(&contents[offset..][..4]);
+        let body = &contents[offset..][4 + 4 * sectors_in(len)..len];
+        if offset < blocks_end {
+            frames.push(Field::Group(Wrap::Frame { table, min_len: len }, vec![block(body)]));
+            blocks += 1;
+        } else {
+            frames.push(parse(Wrap::Frame { table, min_len: 0 }, body, Parser::section));
+        }
+        offset += len;
+    }
+    assert_eq!(frames.len(), blocks + 6);
+    Field::Group(Wrap::Table { blocks }, frames)
+}
+
+fn block(body: &[u8]) -> Field {
+    let mut block = Parser { rest: body, fields: Vec::new() };
+    let [count, key_len, rows_len] = [2, 2, 4].map(|len| integer(block.take(len)));
+    block.raw(key_len);
+    let [tags, offsets, rows] = [count, 2 * count, rows_len].map(|len| block.take(len));
+    let offsets: Vec<_> = offsets.chunks(2).map(integer).chain([rows_len]).collect();
+    for (&tag, edges) in tags.iter().zip(offsets.windows(2)) {
+        block.fields.push(parse(Wrap::Nothing, &rows[edges[0]..edges[1]], |row| {
+            row.fields.push(Field::Raw(vec![tag]));
+            row.varint();
+            row.bytes();
+            while !row.rest.is_empty() {
+                row.version();
+            }
+        }));
+    }
+    Field::Group(Wrap::Block, block.fields)
+}
+
+struct Parser<'a> {
+    rest: &'a [u8],
+    fields: Vec<Field>,
+}
+
+/// The building blocks.
+impl<'a> Parser<'a> {
+    fn take(&mut self, len: usize) -> &'a [u8] {
+        self.rest.split_off(..len).unwrap()
+    }
+
+    fn take_varint(&mut self) -> u64 {
+        let len = self.rest.iter().position(|byte| *byte < 0x80).unwrap() + 1;
+        self.take(len).iter().rev().fold(0, |high, low| high << 7 | u64::from(low & 0x7f))
+    }
+
+    fn raw(&mut self, len: usize) -> &'a [u8] {
+        let bytes = self.take(len);
+        self.fields.push(Field::Raw(bytes.into()));
+        bytes
+    }
+
+    fn remainder(&mut self) {
+        self.raw(self.rest.len());
+    }
+
+    fn varint(&mut self) -> u64 {
+        let value = self.take_varint();
+        self.fields.push(Field::Varint(value));
+        value
+    }
+
+    fn varints(&mut self, count: usize) {
+        (0..count).for_each(|_| _ = self.varint());
+    }
+
+    fn group(&mut self, wrap: Wrap, len: usize, read: impl FnOnce(&mut Self)) {
+        let field = parse(wrap, self.take(len), read);
+        self.fields.push(field);
+    }
+
+    fn sized(&mut self, read: impl FnOnce(&mut Self)) {
+        let len = self.take_varint() as usize;
+        self.group(Wrap::Length, len, read);
+    }
+
+    /// All that is left but for a checksum, which `wrap` makes again.
+    fn before_checksum(&mut self, wrap: Wrap, read: impl FnOnce(&mut Self)) {
+        self.group(wrap, self.rest.len() - 4, read);
+        self.take(4);
+    }
+
+    fn bytes(&mut self) {
+        self.sized(Self::remainder);
+    }
+
+    /// An option is a list of none or one.
+    fn list(&mut self, mut item: impl FnMut(&mut Self)) {
+        (0..self.varint()).for_each(|_| item(self));
+    }
+
+    fn range(&mut self) {
+        self.bytes();
+        self.list(Self::bytes);
+    }
+}
+
+/// The formats.
+impl Parser<'_> {
+    fn manifest(&mut self) {
+        self.varints(3);
+        self.list(|log| log.varints(1));
+        self.list(|keyspace| {
+            keyspace.settings();
+            keyspace.list(|run| run.list(Self::table_entry));
+        });
+    }
+
+    fn table_entry(&mut self) {
+        self.varints(2);
+        self.list(|filters_file| filters_file.varints(1));
+    }
+
+    fn settings(&mut self) {
+        self.varint();
+        self.bytes();
+        self.raw(1);
+        self.list(|prefix_rule| _ = prefix_rule.raw(3));
+        self.list(Self::bytes);
+    }
+
+    fn write(&mut self) {
+        let (kind, _keyspace) = (self.varint(), self.varint());
+        match kind {
+            1 | 3 | 4 => (0..2).for_each(|_| self.bytes()),
+            2 => self.bytes(),
+            5 => self.range(),
+            _ => panic!("a write of kind {kind}"),
+        }
+        self.varints((kind == 4).into());
+    }
+
+    fn version(&mut self) {
+        let flags = self.raw(1)[0];
+        self.varints((flags & 0x30).count_ones() as usize);
+        let value = |value: &mut Self| match flags & 0x0c {
+            0 => value.remainder(),
+            4 => {
+                value.varint();
+                value.remainder();
+            }
+            _ => value.before_checksum(Wrap::Pointer, |pointer| pointer.varints(4)),
+        };
+        if flags & 0x40 != 0 { self.sized(value) } else { value(self) }
+    }
+
+    fn section(&mut self) {
+        match self.raw(3) {
+            [0, 0, 0] => self.properties(),
+            [0, 0, 1] => self.list(Self::bytes),
+            [0, 0, 2] => self.list(|fragment| {
+                fragment.range();
+                fragment.list(|sequence_number| sequence_number.varints(1));
+            }),
+            [0, 0, 3] => (0..2).for_each(|_| self.saved_filter(&[1, 1])),
+            [0, 0, 4] => self.index(),
+            [0, 0, 5] => self.filters(),
+            marker => panic!("a section marked {marker:?}"),
+        }
+    }
+
+    fn properties(&mut self) {
+        self.sized(|label| {
+            label.varint();
+            label.settings();
+        });
+        self.varints(5);
+        self.list(|quarter_expired_at| quarter_expired_at.varints(1));
+        self.list(|value_file| value_file.varints(2));
+    }
+
+    fn index(&mut self) {
+        self.list(Self::range);
+        for block in 0..self.varint() as usize {
+            self.take_varint();
+            self.fields.push(Field::FrameLen(block));
+            self.varint();
+            self.bytes();
+        }
+    }
+
+    fn filters(&mut self) {
+        self.list(|keys| keys.saved_filter(&[1, 8]));
+        self.list(|prefixes| {
+            prefixes.raw(3);
+            prefixes.saved_filter(&[1, 8]);
+        });
+    }
+
+    fn saved_filter(&mut self, field_lens: &[usize]) {
+        self.sized(|saved| {
+            saved.before_checksum(Wrap::Checksum, |filter| {
+                [6].iter().chain(field_lens).for_each(|&len| _ = filter.raw(len));
+                filter.remainder();
+            });
+        });
+    }
+}

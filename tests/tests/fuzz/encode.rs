@@ -1,0 +1,185 @@
+//! A file as a tree of fields. Its lengths, offsets and checksums are worked out on encoding.
+
+use std::collections::BTreeMap;
+
+use crc32fast::{Hasher, hash};
+
+#[derive(Clone, Debug)]
+pub enum Field {
+    Varint(u64),
+    Raw(Vec<u8>),
+    /// The length of the table's frame with this index, as a varint.
+    FrameLen(usize),
+    Group(Wrap, Vec<Field>),
+}
+
+/// What is put around a group's fields.
+#[derive(Clone, Copy, Debug)]
+pub enum Wrap {
+    Nothing,
+    Length,
+    /// A saved filter's checksum.
+    Checksum,
+    /// A trailer whose word is the checksum of the contents.
+    Sealed(&'static [u8; 8]),
+    /// A trailer whose word is where the first `blocks` frames end.
+    Table {
+        blocks: usize,
+    },
+    Frame {
+        table: u64,
+        min_len: usize,
+    },
+    /// The first key, and then each row with its tag as its first byte.
+    Block,
+    /// The checksum of the value that the fields point to.
+    Pointer,
+    Log {
+        number: u64,
+        salt: u32,
+    },
+    /// The length, the distance to the synced offset and then the payload. A length of zero stands
+    /// for the payload's own.
+    Record {
+        number: u64,
+        salt: u32,
+    },
+}
+
+/// Encodes each file, in the format version that `version_of` gives for its name.
+pub fn encode_all(
+    files: &BTreeMap<String, Field>,
+    version_of: impl Fn(&str) -> u32,
+) -> BTreeMap<String, Vec<u8>> {
+    let mut done = BTreeMap::new();
+    // Value files come first, since tables hold checksums of their values.
+    let (values, others): (Vec<_>, Vec<_>) =
+        files.iter().partition(|(name, _)| name.ends_with(".values"));
+    for (name, field) in values.into_iter().chain(others) {
+        let mut encoder =
+            Encoder { version: version_of(name), done: &done, frame_lens: Vec::new() };
+        let bytes = encoder.encode(field, 0);
+        done.insert(name.clone(), bytes);
+    }
+    done
+}
+
+/// Encodes a field that depends on nothing around it.
+pub fn encode_alone(field: &Field) -> Vec<u8> {
+    Encoder { version: 1, done: &BTreeMap::new(), frame_lens: Vec::new() }.encode(field, 0)
+}
+
+struct Encoder<'a> {
+    version: u32,
+    done: &'a BTreeMap<String, Vec<u8>>,
+    frame_lens: Vec<u64>,
+}
+
+impl Encoder<'_> {
+    fn encode(&mut self, field: &Field, offset: usize) -> Vec<u8> {
+        let (wrap, fields) = match field {
+            Field::Varint(value) => return varint(*value),
+            Field::Raw(bytes) => return bytes.clone(),
+            Field::FrameLen(index) => return varint(*self.frame_lens.get(*index).unwrap_or(&0)),
+            Field::Group(wrap, fields) => (*wrap, fields),
+        };
+        let mut at = if matches!(wrap, Wrap::Log { .. }) { 28 } else { offset };
+        let mut part = |field| {
+            let part = self.encode(field, at);
+            at += part.len();
+            part
+        };
+        let parts: Vec<_> = fields.iter().map(&mut part).collect();
+        let body = parts.concat();
+        match wrap {
+            Wrap::Nothing => body,
+            Wrap::Length => [varint(body.len() as u64), body].concat(),
+            Wrap::Checksum => with_checksum(body),
+            Wrap::Sealed(magic) => self.with_trailer(magic, hash(&body).into(), body),
+            Wrap::Table { blocks } => {
+                self.with_trailer(b"SEEKLSST", self.frame_lens.iter().take(blocks).sum(), body)
+            }
+            Wrap::Frame { table, min_len } => {
+                let seed = (table as u32).wrapping_mul(0x9e37_79b1) ^ offset as u32;
+                let frame = frame(seed, min_len, body);
+                self.frame_lens.push(frame.len() as u64);
+                frame
+            }
+            Wrap::Block => block(&parts),
+            Wrap::Pointer => [&body[..], &self.value_checksum(fields).to_le_bytes()].concat(),
+            Wrap::Log { number, salt } => {
+                let (version, number) = (self.version.to_le_bytes(), number.to_le_bytes());
+                let header = [&b"SEEKLWAL"[..], &version, &number, &salt.to_le_bytes()].concat();
+                [with_checksum(header), body].concat()
+            }
+            Wrap::Record { number, salt } => {
+                record(salt ^ (number as u32).rotate_left(16) ^ offset as u32, body)
+            }
+        }
+    }
+
+    fn with_trailer(&self, magic: &[u8; 8], word: u64, contents: Vec<u8>) -> Vec<u8> {
+        let trailer = [&word.to_le_bytes()[..], &self.version.to_le_bytes(), magic].concat();
+        [contents, with_checksum(trailer)].concat()
+    }
+
+    fn value_checksum(&self, pointer: &[Field]) -> u32 {
+        let [Field::Varint(file), Field::Varint(offset), Field::Varint(len), ..] = pointer else {
+            return 0;
+        };
+        let file = self.done.get(&format!("seekless-{file:06}.values"));
+        file.and_then(|file| file.get(*offset as usize..)?.get(..*len as usize)).map_or(0, hash)
+    }
+}
+
+fn varint(value: u64) -> Vec<u8> {
+    match value {
+        0..0x80 => vec![value as u8],
+        _ => [vec![value as u8 | 0x80], varint(value >> 7)].concat(),
+    }
+}
+
+fn with_checksum(bytes: Vec<u8>) -> Vec<u8> {
+    [&bytes[..], &hash(&bytes).to_le_bytes()].concat()
+}
+
+pub fn sectors_in(frame_len: usize) -> usize {
+    ((frame_len - 4) / 260).max(1)
+}
+
+fn frame(seed: u32, min_len: usize, mut body: Vec<u8>) -> Vec<u8> {
+    let len = min_len.max(4 + 4 * (body.len() / 256).max(1) + body.len());
+    let sectors = sectors_in(len);
+    body.resize(len - 4 - 4 * sectors, 0);
+    let checksums = (1..=sectors).flat_map(|sector| {
+        let mut hasher = Hasher::new_with_initial(seed);
+        hasher.update(if sector == sectors { &body } else { &body[..sector * 256] });
+        hasher.finalize().to_le_bytes()
+    });
+    [(len as u32).to_le_bytes().into(), checksums.collect(), body.clone()].concat()
+}
+
+fn block(parts: &[Vec<u8>]) -> Vec<u8> {
+    let Some((first_key, tagged_rows)) = parts.split_first() else { return Vec::new() };
+    let (mut tags, mut offsets, mut rows) = (Vec::new(), Vec::new(), Vec::new());
+    for (tag, row) in tagged_rows.iter().filter_map(|row| row.split_first()) {
+        tags.push(*tag);
+        offsets.extend((rows.len() as u16).to_le_bytes());
+        rows.extend_from_slice(row);
+    }
+    let [count, key_len] = [tags.len(), first_key.len()].map(|len| (len as u16).to_le_bytes());
+    let rows_len = (rows.len() as u32).to_le_bytes();
+    [&count[..], &key_len, &rows_len, first_key, &tags, &offsets, &rows].concat()
+}
+
+fn record(seed: u32, mut body: Vec<u8>) -> Vec<u8> {
+    body.resize(body.len().max(8), 0);
+    let (mut header, payload) = (body[..8].to_vec(), &body[8..]);
+    if header[..4] == [0; 4] {
+        header[..4].copy_from_slice(&(payload.len() as u32).to_le_bytes());
+    }
+    header.extend(hash(payload).to_le_bytes());
+    let mut hasher = Hasher::new_with_initial(seed);
+    hasher.update(&header);
+    [&header[..], &hasher.finalize().to_le_bytes(), payload].concat()
+}

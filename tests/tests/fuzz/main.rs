@@ -1,0 +1,122 @@
+//! The formats, read and written again by code that follows `docs/formats` and shares nothing with
+//! the engine. Files are mutated field by field with their checksums made valid, so that the
+//! engine's decoding is reached.
+
+mod decode;
+mod encode;
+mod exercise;
+mod mutate;
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+use seekless::Db;
+use seekless_tests::{CountingAllocator, Outcome, Scratch, Specimen, assert_fails, child};
+use seekless_tests::{quick_or_long, small_buffer, without_hanging};
+
+use decode::decode;
+use encode::{Field, encode_all};
+
+#[global_allocator]
+static ALLOCATOR: CountingAllocator = CountingAllocator;
+
+/// About 255 times the specimen's size, which is the most that LZ4 can expand it.
+const MAX_MEMORY_BYTES: usize = 4 << 20;
+
+fn decode_all(specimen: &Specimen) -> BTreeMap<String, Field> {
+    specimen.files.iter().map(|(name, bytes)| (name.clone(), decode(name, bytes))).collect()
+}
+
+#[test]
+fn the_documented_formats_give_the_very_bytes_that_were_written() -> Outcome {
+    let specimen = Specimen::build()?;
+    for (name, bytes) in encode_all(&decode_all(&specimen), |_| 1) {
+        assert!(bytes == specimen.files[&name], "{name} differs");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_newer_version_of_any_file_is_refused_and_left_alone() -> Outcome {
+    let fields = decode_all(&Specimen::build()?);
+    for newer in fields.keys() {
+        let files = encode_all(&fields, |name| if name == newer { 2 } else { 1 });
+        let scratch = Scratch::holding(&files);
+        for read_only in [false, true] {
+            let opened = scratch.open(small_buffer().read_only(read_only));
+            assert_fails!(opened, UnsupportedFormat { file, version: 2 } if file.ends_with(newer));
+        }
+        // A salvage has no use for rebuilt filters.
+        if !newer.ends_with(".filters") {
+            let salvaged = Db::salvage(scratch.path(), Scratch::empty().path());
+            assert_fails!(salvaged, UnsupportedFormat { file, .. } if file.ends_with(newer));
+        }
+        assert!(scratch.contents() == files);
+    }
+    Ok(())
+}
+
+#[test]
+fn logs_and_their_batches() -> Outcome {
+    fuzz(".wal", quick_or_long(150, 10_000))
+}
+
+#[test]
+fn manifests() -> Outcome {
+    fuzz(".manifest", quick_or_long(150, 10_000))
+}
+
+#[test]
+fn tables() -> Outcome {
+    fuzz(".table", quick_or_long(400, 40_000))
+}
+
+#[test]
+fn filter_files() -> Outcome {
+    fuzz(".filters", quick_or_long(50, 3000))
+}
+
+#[test]
+fn value_files() -> Outcome {
+    fuzz(".values", quick_or_long(50, 3000))
+}
+
+fn fuzz(suffix: &str, cases: u64) -> Outcome {
+    child::alone(|| {
+        let intact = decode_all(&Specimen::build()?);
+        let names = Vec::from_iter(intact.keys().filter(|name| name.ends_with(suffix)));
+        let (mut opened, mut sound, mut most_bytes) = (0, 0, 0);
+        for seed in 0..cases {
+            let (mut fields, mut rng) = (intact.clone(), Rng::with_seed(seed));
+            let name = names[rng.usize(..names.len())];
+            for _ in 0..rng.usize(1..4).min(rng.usize(1..4)) {
+                mutate::mutate(fields.get_mut(name).unwrap(), &mut rng);
+            }
+            let (files, _case) = (encode_all(&fields, |_| 1), Case { name, seed });
+            let (is_sound, peak_bytes) = CountingAllocator::peak_bytes_of(|| {
+                without_hanging(move || exercise::exercise(&Scratch::holding(&files), seed))
+            });
+            assert!(peak_bytes <= MAX_MEMORY_BYTES, "it took {peak_bytes} bytes of memory");
+            opened += u64::from(is_sound.is_some());
+            sound += u64::from(is_sound == Some(true));
+            most_bytes = most_bytes.max(peak_bytes);
+        }
+        eprintln!("{suffix}: {cases} cases, {opened} opened, {sound} verified, {most_bytes} bytes");
+        assert!(0 < sound && sound < cases, "the mutations miss the decoding");
+        Ok(())
+    })
+}
+
+/// Names the case that failed.
+struct Case<'a> {
+    name: &'a str,
+    seed: u64,
+}
+
+impl Drop for Case<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("with {} mutated by seed {}", self.name, self.seed);
+        }
+    }
+}
