@@ -42,7 +42,7 @@ fn make_database(
         tables.for_each(|table| table.filters_file = None);
         folder.sync_parents()?;
         folder.sync()?;
-        folder.replace_manifest(&manifest.encode())
+        manifest.write(&folder)
     });
     if outcome.is_err() {
         [MANIFEST, MANIFEST_DRAFT].into_iter().for_each(|name| drop(folder.remove(name)));

@@ -118,7 +118,7 @@ impl Catalog {
             folder.sync()?;
         }
         files.values().for_each(|file| file.keep());
-        folder.replace_manifest(&self.manifest(folder.next_number()).encode())?;
+        self.manifest(folder.next_number()).write(folder)?;
         let replaced = old_files.into_iter().filter(|(name, _)| !files.contains_key(name));
         replaced.for_each(|(_, file)| file.retire());
         Ok(())

@@ -41,7 +41,15 @@ impl Manifest {
             .map_err(|error| Error::in_file("read", &folder.path_of(MANIFEST), error))
     }
 
-    pub fn encode(&self) -> Vec<u8> {
+    /// Replaces the folder's manifest with this one, unless the next opening would refuse it.
+    pub fn write(&self, folder: &Folder) -> Result<()> {
+        let bytes = self.encode();
+        Self::decode(&bytes)
+            .map_err(|error| Error::in_file("write", &folder.path_of(MANIFEST), error))?;
+        folder.replace_manifest(&bytes)
+    }
+
+    fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
         let counters = [self.next_file_number, self.next_keyspace_id, self.last_seq];
         counters.into_iter().for_each(|counter| put_varint(&mut out, counter));
@@ -53,7 +61,7 @@ impl Manifest {
         seal(MAGIC, out)
     }
 
-    pub fn decode(file: &[u8]) -> seekless_sstable::Result<Self> {
+    fn decode(file: &[u8]) -> seekless_sstable::Result<Self> {
         let fields = |mut reader: Reader<'_>| {
             let manifest = Self {
                 next_file_number: reader.count()?,
