@@ -37,7 +37,7 @@ fn workload() -> Vec<Step> {
         Step::Jobs(3),
         put(Plain, 24),
         Step::Ticks(1),
-        Step::Write(DeleteRange(Plain, Span::Between(Included(Key(24)), Excluded(Key(27))))),
+        Step::Write(DeleteRange(Plain, Span::Between(Included(Key(22)), Excluded(Key(25))))),
         Step::Flush,
         Step::Advance { millis: 10 },
         put(Plain, 25),
@@ -129,6 +129,19 @@ fn kill_at_every_operation_and_then_power_cut_at_every_operation_of_recovery() {
         }
     }
     println!("a kill and then a power cut: {trials} trials");
+}
+
+/// Recovery deletes what a manifest leaves out, and that manifest may itself be unsynced. Few power
+/// cuts keep the one change and lose the other, so this takes many seeds.
+#[test]
+fn kill_inside_a_flush_and_then_power_cut_inside_recovery() {
+    for (kill_at, cut_at) in (0..20).flat_map(|kill| (10..40).map(move |cut| (kill, cut))) {
+        let faults = Step::Faults(vec![(Fault::Kill, kill_at), (Fault::PowerCut, cut_at)]);
+        for seed in 0..6 {
+            let steps = vec![put(Plain, 20), faults.clone(), Step::Flush];
+            case(seed << 8 | cut_at, Setup::ALL[0], steps).check();
+        }
+    }
 }
 
 #[test]

@@ -134,7 +134,7 @@ impl Trial {
             Step::Jobs(count) => drop((0..count).all(|_| db.run_background_job())),
             Step::Sync => self.make_durable(db.sync())?,
             Step::Flush => self.make_durable(db.flush())?,
-            Step::WaitIdle => db.wait_idle()?,
+            Step::WaitIdle => self.wait_idle(session)?,
             Step::Compact => self.compact(session)?,
             Step::CompactRange(space, span) => {
                 let outcome = self.keyspace(session, space)?.compact_range(span.bounds());
@@ -189,10 +189,10 @@ impl Trial {
         let options = space.options().compression(tuning.is_multiple_of(2)).prefix_filter(rule);
         self.exists.retain(|other, exists| *other != space || *exists);
         let keyspace = session.db.keyspace_with(space.name(), options)?;
-        if !self.has_crashed() {
+        // One that was already open proves nothing, since a drop that failed may yet take effect.
+        if session.keyspaces.insert(space, keyspace.clone()).is_none() && !self.has_crashed() {
             self.exists.insert(space, true);
         }
-        session.keyspaces.insert(space, keyspace.clone());
         Ok(keyspace)
     }
 
@@ -228,6 +228,21 @@ impl Trial {
         if !self.is_hurt && !self.has_crashed() {
             self.oracle.make_durable();
         }
+    }
+
+    /// Once nothing is due, the only tables on disk are those in use.
+    fn wait_idle(&mut self, session: &Session) -> Result<()> {
+        let outcome = session.db.wait_idle();
+        self.acknowledged(outcome)?;
+        self.note_faults();
+        let holds_files = session.load.is_some()
+            || session.snapshots.len() + session.transactions.len() + session.scans.len() > 0;
+        if !self.is_hurt && !holds_files {
+            let files = self.simulation.list(FOLDER).unwrap();
+            let tables = files.iter().filter(|file| file.extension().unwrap() == "table");
+            assert_eq!(tables.count() as u64, session.db.stats().tables, "tables on disk");
+        }
+        Ok(())
     }
 
     fn compact(&mut self, session: &mut Session) -> Result<()> {
