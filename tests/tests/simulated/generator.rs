@@ -43,6 +43,8 @@ const STEPS: &[(u32, Maker<Step>)] = &[
     (5, |_| Step::WaitIdle),
     (2, |_| Step::Compact),
     (5, |g| Step::CompactRange(g.space(), g.span())),
+    (15, |g| Step::PauseCompaction(g.random.bool().then(|| g.span()))),
+    (5, |_| Step::ResumeCompaction),
     (3, |g| Step::Retune(g.space(), g.random.u8(..8))),
     (2, |g| Step::Drop(g.space())),
     (2, |_| Step::Verify),

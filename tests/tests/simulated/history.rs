@@ -43,6 +43,9 @@ pub enum Step {
     WaitIdle,
     Compact,
     CompactRange(Space, Span),
+    /// Compacts part of the filtered keyspace, or else runs jobs, until the filter is first called.
+    PauseCompaction(Option<Span>),
+    ResumeCompaction,
     /// Changes the keyspace's compression and prefix filter.
     Retune(Space, u8),
     Drop(Space),

@@ -8,6 +8,7 @@ mod data;
 mod generator;
 mod history;
 mod model;
+mod pause;
 mod random;
 mod scenarios;
 mod setup;

@@ -10,6 +10,7 @@ use seekless::{DEFAULT_KEYSPACE, KeyspaceOptions, MergeOperator, Verdict};
 
 use crate::data::{Interval, Value};
 use crate::history::Write;
+use crate::pause::pause_point;
 
 /// Each keyspace has a feature of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,7 +48,10 @@ impl Space {
                     operands.iter().fold(value.map(Vec::from), step).ok_or("no operands".into())
                 }))
             }
-            Self::Filtered => options.compaction_filter(|_, value| verdict(value)),
+            Self::Filtered => options.compaction_filter(|_, value| {
+                pause_point();
+                verdict(value)
+            }),
         }
     }
 

@@ -13,6 +13,8 @@ pub struct Backup {
     state: State,
     /// One that was interrupted may fail to open, but may not hold anything else.
     is_finished: bool,
+    /// Clearing away a copy that failed is not synced, so it may leave a manifest without tables.
+    pub has_met_failure: bool,
 }
 
 impl Trial {
@@ -53,9 +55,16 @@ impl Trial {
     }
 
     pub(super) fn check_copy(&self) -> Result<()> {
-        let Some(Backup { state, is_finished }) = &self.copy else { return Ok(()) };
+        let Some(Backup { state, is_finished, has_met_failure }) = &self.copy else {
+            return Ok(());
+        };
         let db = match self.simulation.open(COPY, self.setup.options().read_only(true)) {
-            Err(Error::NoDatabase { .. } | Error::Corrupt { .. }) if !is_finished => return Ok(()),
+            Err(Error::NoDatabase { .. }) if !is_finished => return Ok(()),
+            Err(Error::Corrupt { file, .. })
+                if !is_finished && (*has_met_failure || file.ends_with("seekless.manifest")) =>
+            {
+                return Ok(());
+            }
             outcome => outcome?,
         };
         let found = contents(&keyspaces_of(&db)?)?;
@@ -67,7 +76,7 @@ impl Trial {
         self.check_copy()?;
         // There is none before the first copy, or if a power cut took it.
         let _ = self.simulation.remove(PARENT);
-        self.copy = Some(Backup { state, is_finished: false });
+        self.copy = Some(Backup { state, is_finished: false, has_met_failure: false });
         Ok(())
     }
 

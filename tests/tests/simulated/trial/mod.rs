@@ -12,11 +12,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use seekless::sim::{Fault, Simulation};
-use seekless::{Db, Error, Keyspace, PrefixRule, Result};
+use seekless::{Db, Error, Keyspace, KeyspaceStats, PrefixRule, Result};
 
-use crate::data::Interval;
+use crate::data::{Interval, Span};
 use crate::history::{Slot, Step};
 use crate::model::{Rows, Space, State};
+use crate::pause::Paused;
 use crate::setup::Setup;
 use oracle::Oracle;
 pub use shrink::{Case, watchdog};
@@ -25,6 +26,9 @@ pub const FOLDER: &str = "/home/data/db";
 
 /// After this many refused steps, the disk is mended and the database opened again.
 const MAX_REFUSALS: u32 = 4;
+
+/// With more runs than this, a write might have to wait for a compaction.
+const MAX_RUNS_WHILE_PAUSED: usize = 18;
 
 type Keyspaces = BTreeMap<Space, Keyspace>;
 
@@ -50,6 +54,8 @@ pub struct Trial {
 
 /// An open database and all that is held of it, each beside what it should show.
 struct Session {
+    /// First, so that it ends before the database closes.
+    paused: Option<Paused>,
     db: Db,
     keyspaces: Keyspaces,
     snapshots: BTreeMap<Slot, reads::Frozen<seekless::Snapshot>>,
@@ -82,6 +88,9 @@ impl Trial {
         };
         let mut session = trial.recover();
         for step in steps {
+            if session.paused.is_some() && may_wait_for_compaction(&session.db, step) {
+                session.paused = None;
+            }
             let outcome = trial.take(&mut session, step);
             session.refusals += u32::from(trial.excuse(outcome).is_none());
             let is_closed =
@@ -94,6 +103,7 @@ impl Trial {
                 session = trial.recover();
             }
         }
+        session.paused = None;
         trial.check_that_reads_go_on(&mut session);
         trial.later_faults.clear();
         // The second opening must find the same, and a last power cut must take nothing from it.
@@ -140,6 +150,8 @@ impl Trial {
                 let outcome = self.keyspace(session, space)?.compact_range(span.bounds());
                 self.make_durable(outcome)?;
             }
+            Step::PauseCompaction(span) => self.pause_compaction(session, span)?,
+            Step::ResumeCompaction => session.paused = None,
             Step::Retune(space, tuning) => {
                 self.tunings[space as usize] = tuning;
                 self.open_keyspace(session, space)?;
@@ -230,6 +242,20 @@ impl Trial {
         }
     }
 
+    /// A failure here loses nothing, or else reaches the next write.
+    fn pause_compaction(&mut self, session: &mut Session, span: Option<Span>) -> Result<()> {
+        let (db, keyspace) = (session.db.clone(), self.keyspace(session, Space::Filtered)?);
+        if span.is_some() {
+            // A flush may wait for a compaction, which must not pause while writers are kept out.
+            self.make_durable(db.flush())?;
+        }
+        session.paused = Some(Paused::start(move || match span {
+            Some(span) => drop(keyspace.compact_range(span.bounds())),
+            None => while db.run_background_job() {},
+        }));
+        Ok(())
+    }
+
     /// Once nothing is due, the only tables on disk are those in use.
     fn wait_idle(&mut self, session: &Session) -> Result<()> {
         let outcome = session.db.wait_idle();
@@ -257,4 +283,12 @@ impl Trial {
         }
         Ok(())
     }
+}
+
+fn may_wait_for_compaction(db: &Db, step: &Step) -> bool {
+    use Step::{Compact, CompactRange, PauseCompaction, Reopen, ReopenWithoutOperator, WaitIdle};
+    let has_many_runs = |keyspace: &KeyspaceStats| keyspace.runs.len() > MAX_RUNS_WHILE_PAUSED;
+    matches!(step, Compact | CompactRange(..) | PauseCompaction(_) | WaitIdle)
+        || matches!(step, Reopen | ReopenWithoutOperator)
+        || db.stats().keyspaces.iter().any(has_many_runs)
 }

@@ -44,6 +44,7 @@ impl Trial {
     /// Accepts an error only if a fault explains it.
     pub(super) fn excuse<T>(&mut self, outcome: Result<T>) -> Option<T> {
         self.note_faults();
+        self.copy.iter_mut().for_each(|copy| copy.has_met_failure |= self.is_hurt);
         let has_cause = self.is_hurt || self.has_crashed();
         match outcome {
             Ok(value) => Some(value),
@@ -152,6 +153,7 @@ impl Trial {
 impl Session {
     fn new(db: Db) -> Self {
         Self {
+            paused: None,
             db,
             keyspaces: BTreeMap::new(),
             snapshots: BTreeMap::new(),
