@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use seekless::{Db, Error, Keyspace, Options, Stats};
+use seekless::{Db, Error, Keyspace, KeyspaceStats, Options, Stats};
 
 /// Opens read-only, which works beside a writer and creates nothing.
 pub fn read(dir: &Path) -> seekless::Result<Db> {
@@ -43,6 +43,11 @@ pub fn stats(db: &Db, only: Option<&str>) -> Result<Stats> {
         stats.keyspaces.retain(|keyspace| keyspace.name == name);
     }
     Ok(stats)
+}
+
+/// The size of a keyspace's files.
+pub fn disk_bytes(keyspace: &KeyspaceStats) -> u64 {
+    keyspace.table_bytes + keyspace.value_file_bytes
 }
 
 /// The folders that had to be made for a path. Dropping this removes those that are empty.

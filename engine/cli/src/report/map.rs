@@ -48,7 +48,9 @@ pub fn draw(keyspace: &Keyspace, runs: &[RunStats]) -> Markup {
                 div.run {
                     @for table in &run.tables {
                         i.{ "band" (band(table.filter.predicted_rate)) }
-                            style=(axis.style_of(table)) title=(tooltip(table)) { (table.number) }
+                            style=(axis.style_of(table)) title=(tooltip(table)) {
+                            span { "table " (table.number) }
+                        }
                     }
                 }
             }
@@ -59,8 +61,17 @@ pub fn draw(keyspace: &Keyspace, runs: &[RunStats]) -> Markup {
                 }
             }
         }
+    }
+}
+
+pub fn legend() -> Markup {
+    html! {
+        p.faint {
+            "Below, each row is a run, newest first, and each box a table, drawn across its keys. "
+            "A lookup asks the filter of one box in each row. Point at a box for more."
+        }
         p.legend.faint {
-            span { "Newest run first. Keys are spaced by the data that they hold. False positives:" }
+            span { "Predicted false positives:" }
             @for (index, (_, name)) in BANDS.iter().enumerate() {
                 span { i.swatch.{ "band" (index) } {} (name) }
             }

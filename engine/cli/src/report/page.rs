@@ -1,15 +1,19 @@
 //! The page: where disk and memory go, and then each keyspace with its filters.
 
+use std::cmp::Reverse;
+
 use anyhow::Result;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use seekless::{Db, FilterStats, Keyspace, KeyspaceStats, Stats};
 
 use super::map;
+use crate::database::disk_bytes;
 use crate::output::Escaped;
 use crate::output::figure::{bytes, count, counted, percent};
 
 pub fn draw(db: &Db) -> Result<Markup> {
-    let stats = db.stats();
+    let mut stats = db.stats();
+    stats.keyspaces.sort_by_key(|keyspace| Reverse(disk_bytes(keyspace)));
     let path = Escaped(db.path().as_os_str().as_encoded_bytes()).to_string();
     let memory = [
         ("Filters", stats.filter_bytes),
@@ -36,6 +40,7 @@ pub fn draw(db: &Db) -> Result<Markup> {
                     }
                 }
                 div.pair { (breakdown("Disk", &disk(&stats))) (breakdown("Memory", &memory)) }
+                (map::legend())
                 @for keyspace in &stats.keyspaces {
                     (section(&db.keyspace(&keyspace.name)?, keyspace))
                 }
@@ -84,7 +89,10 @@ fn section(keyspace: &Keyspace, stats: &KeyspaceStats) -> Markup {
         section {
             h2 {
                 (Escaped(stats.name.as_bytes()))
-                span.faint { "about " (counted(keyspace.approximate_len(), "key")) }
+                span.faint {
+                    "about " (counted(keyspace.approximate_len(), "key"))
+                    ", " (bytes(disk_bytes(stats)))
+                }
             }
             @if stats.runs.is_empty() {
                 p.faint { "This keyspace has no tables." }
