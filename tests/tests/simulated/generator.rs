@@ -96,6 +96,29 @@ impl Generator {
         (0..len).map(step).collect()
     }
 
+    /// Transactions that each race one write, which an even mix of steps seldom lines up.
+    pub fn races(seed: u64, count: usize) -> Vec<Step> {
+        let mut g = Self {
+            random: Rng::with_seed(seed),
+            keys: 16,
+            spaces: vec![Space::ALL[seed as usize % Space::ALL.len()]],
+            large_percent: 0,
+            write_weights: vec![1; WRITES.len()],
+        };
+        let race = |_| {
+            [
+                Step::Write(g.write()),
+                Step::Begin(0),
+                Step::Read(Source::Transaction(0), g.space(), g.read()),
+                Step::Write(g.write()),
+                g.pick(&[Step::Sync, Step::Flush, Step::Compact]),
+                Step::WriteIn(0, g.write()),
+                Step::Commit(0),
+            ]
+        };
+        (0..count).flat_map(race).collect()
+    }
+
     fn fault(&mut self) -> Step {
         use Fault::{Kill, PowerCut};
         let scheduled = |g: &mut Self| {

@@ -36,6 +36,15 @@ fn deep_trees_give_the_answers_of_the_model() {
 }
 
 #[test]
+fn transactions_conflict_exactly_when_the_model_says() {
+    for seed in seeds().take(if is_long_run() { 300 } else { 20 }) {
+        for setup in some_setups(seed, 3) {
+            Case { seed, setup, faults: Vec::new(), steps: Generator::races(seed, 40) }.check();
+        }
+    }
+}
+
+#[test]
 fn no_crash_or_failure_loses_an_acknowledged_write() {
     let (wanted, mut crashes, mut histories) = (if is_long_run() { 100_000 } else { 3000 }, 0, 0);
     for seed in seeds() {
