@@ -15,13 +15,14 @@ const SHORT_COPY_BYTES: usize = 32;
 ///
 /// The cursor does not borrow its table, so that an owner can hold both. Each call takes the
 /// table, and only [`first`](Self::first), [`last`](Self::last) and [`seek`](Self::seek) may
-/// bring a different one. A move returns whether the cursor is on a row. When it is not, or after
+/// bring a different one, which must have another id. A move returns whether the cursor is on a row. When it is not, or after
 /// an error, only those three may follow.
 ///
 /// It checks and reads its own copy of each block, so bytes that change on disk while it rests
 /// cannot reach its caller.
 #[derive(Debug, Default)]
 pub struct TableCursor {
+    table_id: u64,
     block: usize,
     block_offset: u64,
     /// The block's frame, with room for a short copy to run past its end.
@@ -66,8 +67,8 @@ impl TableCursor {
     }
 
     /// Starts loading what [`seek`](Self::seek) will read, so that seeks in several tables overlap.
-    pub fn prefetch(table: &Table, key: &[u8]) {
-        if let Some(block) = table.index.find(key) {
+    pub fn prefetch(&self, table: &Table, key: &[u8]) {
+        if let Some(block) = table.index.find(key).filter(|&block| !self.holds(table, block)) {
             (table.frames.source).prefetch(table.index.blocks.extent(block));
         }
     }
@@ -78,7 +79,9 @@ impl TableCursor {
         let Some(block) = table.index.find(key) else {
             return Ok(forward && self.first(table)?);
         };
-        self.load_block(table, block)?;
+        if !self.holds(table, block) {
+            self.load_block(table, block)?;
+        }
         let before = (self.count_before(key)).map_err(|fault| fault.at(self.block_offset))?;
         self.row = before;
         match forward {
@@ -120,8 +123,10 @@ impl TableCursor {
         let Some(block) = block.filter(|&block| block < blocks.len()) else {
             return Ok(false);
         };
-        (self.read_ahead).step(&**source, blocks.extent(block), forward);
-        self.load_block(table, block)?;
+        let mut read_ahead = std::mem::take(&mut self.read_ahead);
+        read_ahead
+            .step(&**source, blocks.extent(block), forward, || self.load_block(table, block))?;
+        self.read_ahead = read_ahead;
         let coming = block.wrapping_add_signed(if forward { 1 } else { -1 });
         if coming < blocks.len() && self.read_ahead.is_streak() {
             self.coming = blocks.extent(coming);
@@ -141,10 +146,16 @@ impl TableCursor {
         }
     }
 
+    /// Whether the cursor's own checked copy is of this block.
+    fn holds(&self, table: &Table, block: usize) -> bool {
+        self.layout.rows > 0 && (self.table_id, self.block) == (table.frames.id, block)
+    }
+
     fn load_block(&mut self, table: &Table, block: usize) -> Result<()> {
         let extent = table.index.blocks.extent(block);
         let len = (extent.end - extent.start) as usize;
         (self.block, self.block_offset, self.key_shared) = (block, extent.start, 0);
+        self.table_id = table.frames.id;
         (self.layout, self.row, self.stack) = (Layout::default(), 0, 0..0);
         self.frame.resize(len + SHORT_COPY_BYTES, 0);
         let bytes = &mut self.frame[..len];

@@ -49,6 +49,19 @@ impl RangeDeletes {
         compare(&fragment.range.start, key).is_le().then_some(fragment)
     }
 
+    /// The keys around `key` that the same deletes cover: its fragment, or the gap that it lies in.
+    pub fn span_around(&self, key: &[u8]) -> (&[u8], Option<&[u8]>) {
+        let rest = self.ending_after(key);
+        let before = self.0[..self.0.len() - rest.len()].last();
+        match rest.first().map(|fragment| &fragment.range) {
+            Some(range) if range.start[..] <= *key => (&range.start, range.end.key()),
+            next => (
+                before.and_then(|before| before.range.end.key()).unwrap_or_default(),
+                next.map(|next| &next.start[..]),
+            ),
+        }
+    }
+
     /// The fragments that overlap `range`.
     pub fn overlapping(&self, range: &KeyRange) -> &[Fragment] {
         let rest = self.ending_after(&range.start);
@@ -87,6 +100,22 @@ impl RangeDeletes {
             let Some(first) = fronts().map(|fragment| &fragment.range.start).min() else {
                 return union;
             };
+            // Most fragments overlap nothing, and are taken as they are.
+            let is_alone = |side: usize| {
+                let Fragment { range, .. } = sides[side].first()?;
+                let next = sides[1 - side].first();
+                let is_alone = range.start >= done_before
+                    && next.is_none_or(|next| !range.end.is_after(&next.range.start));
+                is_alone.then_some(side)
+            };
+            if let Some(fragment) =
+                is_alone(0).or_else(|| is_alone(1)).and_then(|side| sides[side].split_off_first())
+            {
+                let mut seqs = Seqs::from_slice(&fragment.seqs);
+                thin(&mut seqs);
+                union.push(fragment.range.clone(), seqs);
+                continue;
+            }
             // The piece runs to the nearest place where a fragment starts or ends.
             let start = first.max(&done_before).clone();
             let (mut end, mut seqs) = (End::Unbounded, Seqs::new());

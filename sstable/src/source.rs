@@ -89,19 +89,35 @@ pub(crate) struct ReadAhead {
     /// How much has been read since the last jump.
     streak_bytes: u64,
     requested: Range<u64>,
+    /// Whether a read has gone to the disk. Until one has, hints would only cost time.
+    is_cold: bool,
 }
 
 impl ReadAhead {
-    /// Short scans end before this, and so make no system call.
-    const STREAK_BYTES: u64 = 12 << 10;
+    /// Short scans end before this, and so need no help.
+    const STREAK_BYTES: u64 = 8 << 10;
     const MAX_WINDOW_BYTES: u64 = 8 << 20;
 
-    /// Notes that the reader has stepped to `extent`, the neighbour of what it read last.
-    pub fn step(&mut self, source: &dyn Source, extent: Range<u64>, forward: bool) {
+    /// Runs `read`, which reads `extent`, the neighbour of what was read last.
+    pub fn step<T>(
+        &mut self,
+        source: &dyn Source,
+        extent: Range<u64>,
+        forward: bool,
+        read: impl FnOnce() -> T,
+    ) -> T {
         self.streak_bytes += extent.end - extent.start;
-        if !self.is_streak() {
-            return;
+        if self.is_cold {
+            self.request(source, extent, forward);
+        } else if self.is_streak() {
+            let (mut watch, outcome) = (DiskWatch::start(), read());
+            self.is_cold = watch.has_waited();
+            return outcome;
         }
+        read()
+    }
+
+    fn request(&mut self, source: &dyn Source, extent: Range<u64>, forward: bool) {
         let window = (self.streak_bytes * 4).min(Self::MAX_WINDOW_BYTES);
         let around = |reach: u64| match forward {
             true => extent.start..(extent.end + reach).min(source.size_bytes()),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::compression::Compressor;
 use crate::encoding::{Reader, put_varint};
-use crate::source::{DiskWatch, ReadAhead};
+use crate::source::DiskWatch;
 use crate::table::PAGE_BYTES;
 use crate::{Bytes, Dictionary, Malformed, Result, Source, decompress, trailer};
 
@@ -148,10 +148,9 @@ impl ValueFile {
     pub fn verify(&self) -> Result<()> {
         const PIECE_BYTES: u64 = 1 << 20;
         let (mut hasher, mut scratch) = (crc32fast::Hasher::new(), Vec::new());
-        let mut read_ahead = ReadAhead::default();
         for start in (0..self.values_bytes).step_by(PIECE_BYTES as usize) {
             let piece = start..(start + PIECE_BYTES).min(self.values_bytes);
-            read_ahead.step(&*self.source, piece.clone(), true);
+            self.source.will_need(piece.start..(piece.end + PIECE_BYTES).min(self.values_bytes));
             hasher.update(self.source.read(piece, &mut scratch)?);
         }
         let (_, stored) = trailer::read(&*self.source, MAGIC)?;

@@ -1,3 +1,4 @@
+use std::ops::Bound;
 use std::sync::Arc;
 
 use seekless_sstable::{Fragment, KeyRange, Seq};
@@ -33,6 +34,27 @@ impl<'a> Layers<'a> {
             .flat_map(move |(rank, buffer)| buffer.covering(key).map(move |found| (rank, found)));
         let in_runs = (self.buffers.len()..).zip(self.runs);
         in_buffers.chain(in_runs.filter_map(move |(rank, run)| Some((rank, run.covering(key)?))))
+    }
+
+    /// Keys around `key` that the same range deletes cover.
+    pub(super) fn span_around(self, key: &[u8]) -> KeyRange {
+        let in_buffers = self
+            .buffers
+            .iter()
+            .flat_map(|buffer| buffer.range_deletes())
+            .map(|deletes| deletes.span_around(key));
+        let in_runs = self
+            .runs
+            .iter()
+            .filter(|run| run.has_range_deletes)
+            .flat_map(|run| run.spans_around(key));
+        let (start, end) = in_buffers.chain(in_runs).fold(
+            (&[][..], None),
+            |(start, end), (other_start, other_end)| {
+                (start.max(other_start), end.into_iter().chain(other_end).min())
+            },
+        );
+        KeyRange::between(Bound::Included(start), end.map_or(Bound::Unbounded, Bound::Excluded))
     }
 
     /// The newest range delete over `key` that a reader at `seq` sees.

@@ -55,7 +55,7 @@ impl RunCursor {
     pub fn aim(&mut self, key: Option<&[u8]>) {
         let started = key.map_or(usize::MAX, |key| self.run.started_by(key));
         self.enter(started.saturating_sub(1).clamp(self.tables.start, self.tables.end - 1));
-        key.inspect(|key| TableCursor::prefetch(self.table(), key));
+        key.inspect(|key| self.cursor.prefetch(&self.table, key));
     }
 
     /// Moves to the first row at or after `key` if `forward`, or else to the last row before it.

@@ -35,6 +35,24 @@ enum Position {
     Failed(Box<Error>),
 }
 
+/// The range delete over the last key, kept for the keys around it so that few rows need a search.
+#[derive(Default)]
+struct Span {
+    keys: Option<KeyRange>,
+    /// Its layer's rank, and its sequence number.
+    cover: Option<(usize, Seq)>,
+}
+
+impl Span {
+    fn cover_of(&mut self, key: &[u8], view: &View, seq: Seq) -> Option<(usize, Seq)> {
+        if !self.keys.as_ref().is_some_and(|keys| keys.contains(key)) {
+            self.keys = Some(view.layers().span_around(key));
+            self.cover = view.layers().newest_cover(key, seq).map(|cover| (cover.rank, cover.seq));
+        }
+        self.cover
+    }
+}
+
 /// What the merged key turned out to be.
 #[derive(Clone, Copy)]
 enum Finding {
@@ -55,7 +73,8 @@ pub(crate) struct Scan {
     merged: Merged,
     /// The sources are gathered at the first seek.
     has_sources: bool,
-    has_range_deletes: bool,
+    /// `None` if there are no range deletes.
+    span: Option<Box<Span>>,
     position: Position,
     pub value: Bytes,
     pub expires_at: Option<Timestamp>,
@@ -64,7 +83,7 @@ pub(crate) struct Scan {
 impl Scan {
     pub fn new(view: Arc<View>, seq: Seq, range: KeyRange, prefix: Bytes) -> Self {
         Self {
-            has_range_deletes: view.layers().has_range_deletes(),
+            span: view.layers().has_range_deletes().then(Box::default),
             view,
             seq,
             range,
@@ -222,12 +241,8 @@ impl Scan {
         if !in_range {
             return Ok(Finding::End);
         }
-        let (mut cover_rank, mut cover_seq) = (usize::MAX, 0);
-        if self.has_range_deletes
-            && let Some(cover) = self.view.layers().newest_cover(key, self.seq)
-        {
-            (cover_rank, cover_seq) = (cover.rank, cover.seq);
-        }
+        let cover = self.span.as_mut().and_then(|span| span.cover_of(key, &self.view, self.seq));
+        let (cover_rank, cover_seq) = cover.unwrap_or((usize::MAX, 0));
         if cover_rank < newest.rank {
             return Ok(Finding::Covered);
         }

@@ -73,6 +73,18 @@ impl Run {
         self.table_for(key)?.range_deletes().covering(key)
     }
 
+    /// Two spans of keys that hold `key`. The same range deletes cover all that lie in both.
+    pub fn spans_around(&self, key: &[u8]) -> [(&[u8], Option<&[u8]>); 2] {
+        let started = self.started_by(key);
+        let next_start = self.ranges.get(started).map(|next| &next.start[..]);
+        match started.checked_sub(1).map(|index| &self.tables[index]) {
+            Some(table) => {
+                [(&table.range().start, next_start), table.range_deletes().span_around(key)]
+            }
+            None => [(&[], next_start); 2],
+        }
+    }
+
     /// Whether range deletes written through `seq` cover every key of `range`.
     pub fn deletes_all_of(&self, range: &KeyRange, seq: Seq) -> bool {
         let mut key = &range.start[..];

@@ -4,7 +4,8 @@
 //! table's dictionary. The dictionary is what makes small, similar values shrink.
 
 mod choice;
-mod lz4;
+mod decoder;
+mod encoder;
 
 use std::sync::Arc;
 
@@ -12,6 +13,10 @@ pub(crate) use choice::{SAMPLE_BYTES, choose_dictionary};
 
 use crate::encoding::{Reader, put_varint};
 use crate::{Bytes, Malformed};
+
+/// No LZ4 block decodes to more than this many times its size.
+const MAX_RATIO: usize = 255;
+const MIN_MATCH: usize = 4;
 
 /// Sample values that a table's compressed values refer into. It may be empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -41,23 +46,17 @@ pub fn decompress(
     const DAMAGED: Malformed = Malformed("a compressed value does not decode");
     let mut reader = Reader(stored);
     let len: usize = reader.number()?;
-    if len / lz4::MAX_RATIO > stored.len() {
+    if len / MAX_RATIO > stored.len() {
         return Err(DAMAGED);
     }
-    let out = value.overwrite(len);
-    let written = match dictionary.as_bytes() {
-        [] => lz4_flex::block::decompress_into(reader.0, out),
-        dictionary => lz4_flex::block::decompress_into_with_dict(reader.0, out, dictionary),
-    };
-    match written {
-        Ok(written) if written == len => Ok(()),
-        _ => Err(DAMAGED),
-    }
+    let out = value.overwrite(len, decoder::SLACK_BYTES);
+    let written = decoder::decode(reader.0, dictionary.as_bytes(), out);
+    (written == Some(len)).then_some(()).ok_or(DAMAGED)
 }
 
 /// Compresses a stream of values, and mostly stops trying while they do not shrink.
 pub(crate) struct Compressor {
-    encoder: lz4::Encoder,
+    encoder: encoder::Encoder,
     /// Other tables' dictionaries, and whether each equals ours.
     compared: Vec<(Dictionary, bool)>,
     output: Vec<u8>,
@@ -71,7 +70,7 @@ impl Compressor {
 
     pub fn new(dictionary: Dictionary) -> Self {
         Self {
-            encoder: lz4::Encoder::new(dictionary),
+            encoder: encoder::Encoder::new(dictionary),
             compared: Vec::new(),
             output: Vec::new(),
             failures_in_a_row: 0,

@@ -1,16 +1,11 @@
 //! An encoder for the LZ4 block format that is cheap to call on small values.
 //!
-//! `lz4_flex` decodes these blocks. Its own encoder clears its table, and indexes the dictionary
-//! again, for every value, which costs ten times what a small value does. This one indexes the
-//! dictionary once and never clears.
+//! General encoders clear their table, and index the dictionary again, for every value, which costs
+//! ten times what a small value does. This one indexes the dictionary once and never clears.
 
-use super::Dictionary;
+use super::{Dictionary, MIN_MATCH};
 use crate::key::shared_len;
 
-/// No LZ4 block decodes to more than this many times its size.
-pub(super) const MAX_RATIO: usize = 255;
-
-const MIN_MATCH: usize = 4;
 const MAX_DISTANCE: usize = u16::MAX as usize;
 /// The format ends each block with this many literals, and starts no match in its last 12 bytes.
 const LAST_LITERALS: usize = 5;
