@@ -123,14 +123,30 @@ impl TableFilters {
 #[derive(Debug)]
 pub struct FilterBuilder {
     rule: Option<PrefixRule>,
-    keys: Vec<KeyHash>,
-    prefixes: Vec<KeyHash>,
+    keys: Hashes,
+    prefixes: Hashes,
+}
+
+/// In chunks, since the allocator would hold on to every size that one vector grew through.
+#[derive(Debug, Default)]
+struct Hashes(Vec<Vec<KeyHash>>);
+
+impl Hashes {
+    const CHUNK_LEN: usize = 2048;
+
+    #[inline]
+    fn push(&mut self, hash: KeyHash) {
+        match self.0.last_mut() {
+            Some(chunk) if chunk.len() < Self::CHUNK_LEN => chunk.push(hash),
+            _ => self.0.push_mut(Vec::with_capacity(Self::CHUNK_LEN)).push(hash),
+        }
+    }
 }
 
 impl FilterBuilder {
     /// Starts filters of keys and, given a `rule`, of prefixes.
     pub fn new(rule: Option<PrefixRule>) -> Self {
-        let (keys, prefixes) = (Vec::new(), Vec::new());
+        let (keys, prefixes) = Default::default();
         Self { rule, keys, prefixes }
     }
 
@@ -139,7 +155,7 @@ impl FilterBuilder {
     pub fn add(&mut self, key: &[u8]) -> KeyHash {
         if let Some(prefix) = self.rule.and_then(|rule| rule.prefix_of(key)) {
             let hash = KeyHash::of(prefix);
-            if self.prefixes.last() != Some(&hash) {
+            if self.prefixes.0.last().and_then(|chunk| chunk.last()) != Some(&hash) {
                 self.prefixes.push(hash);
             }
         }
@@ -153,10 +169,11 @@ impl FilterBuilder {
         if bits == 0.0 {
             return Ok(TableFilters::default());
         }
-        let build = |hashes: &[KeyHash]| {
-            let mut filter = BlockedBloom::with_bits_per_key(hashes.len(), bits)
-                .map_err(|_| Error::invalid_input("the bits per key are out of range"))?;
-            filter.insert_hashes(hashes);
+        let build = |Hashes(chunks): &Hashes| {
+            let mut filter =
+                BlockedBloom::with_bits_per_key(chunks.iter().map(Vec::len).sum(), bits)
+                    .map_err(|_| Error::invalid_input("the bits per key are out of range"))?;
+            chunks.iter().for_each(|chunk| filter.insert_hashes(chunk));
             Ok(filter)
         };
         let prefixes = (self.rule).map(|rule| build(&self.prefixes).map(|filter| (rule, filter)));

@@ -173,6 +173,14 @@ impl Table {
         end.saturating_sub(offset_of(&range.start)) as f64 / blocks.end().max(1) as f64
     }
 
+    /// Keys that cut the table's rows into about `parts` equal parts. It reads nothing.
+    pub fn sample_keys(&self, parts: usize) -> impl Iterator<Item = &[u8]> {
+        let blocks = &self.index.blocks;
+        (0..blocks.len())
+            .step_by(blocks.len().div_ceil(parts.max(1)).max(1))
+            .map(|block| blocks.separator(block))
+    }
+
     /// The versions of `key`. This is one seek: [`locate`](Self::locate), then [`read`](Self::read).
     #[inline]
     pub fn get<'a>(

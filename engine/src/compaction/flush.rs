@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use seekless_sstable::KeyRange;
 use seekless_wal::Segment;
 
 use super::retain::Retention;
@@ -114,5 +115,5 @@ pub(crate) fn write_buffer(
         relocated: &BTreeSet::new(),
         abandon: None,
     };
-    rewrite.run(target)
+    rewrite.run(target, &KeyRange::all())
 }

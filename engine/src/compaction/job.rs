@@ -19,6 +19,8 @@ use crate::version::{KeyspaceEntry, LiveTable, Run};
 const TABLES_PER_STEP: u64 = 16;
 /// A table or value file under this fraction of the full size is merged with its neighbours.
 const SMALL_FILE_DIVISOR: u64 = 8;
+/// Less than this is not worth a thread.
+const MIN_PART_BYTES: u64 = 4 << 20;
 /// A value file that is used less than this has its values moved out.
 pub(super) const MIN_USED_SHARE: f64 = 0.75;
 
@@ -42,6 +44,8 @@ pub(crate) struct Compaction {
     /// For each of those runs, the tables to take. They include every table that overlaps one
     /// taken from a newer run, so that no key's newer version ends up under an older one.
     pub tables: Vec<Range<usize>>,
+    /// How many threads it may use.
+    pub threads: usize,
 }
 
 /// Tables that overlap no table outside the step, each with the index of its run.
@@ -71,7 +75,7 @@ impl Compaction {
     /// All tables of `runs`.
     pub fn of_runs(entry: &KeyspaceEntry, runs: Range<usize>, purpose: Purpose) -> Self {
         let tables = entry.tree.runs[runs.clone()].iter().map(|run| 0..run.tables.len());
-        Self { entry: entry.clone(), purpose, tables: tables.collect(), runs }
+        Self { entry: entry.clone(), purpose, tables: tables.collect(), threads: 1, runs }
     }
 
     /// Takes the keys in `range` from run `first` down to the oldest run.
@@ -89,6 +93,7 @@ impl Compaction {
             purpose: Purpose::Clean,
             runs: first..entry.tree.runs.len(),
             tables: tables.collect(),
+            threads: 1,
         }
     }
 
@@ -203,7 +208,8 @@ impl Compaction {
             relocated,
             abandon: Some(&engine.closing),
         };
-        rewrite.run(target)
+        let full_tables = step.size_bytes / target.table_bytes.max(MIN_PART_BYTES);
+        rewrite.run_in_parts(&target, self.threads.min(full_tables as usize))
     }
 
     fn older_runs(&self) -> &[Arc<Run>] {

@@ -21,6 +21,7 @@ const MAX_TABLE_BYTES: u64 = 1 << 30;
 const TABLES_PER_KEYSPACE: u64 = 128;
 
 /// How to write a run.
+#[derive(Clone)]
 pub(crate) struct Target {
     pub folder: Arc<Folder>,
     pub settings: StoredSettings,
@@ -72,6 +73,13 @@ impl NewRun {
         let tables = self.tables.iter().map(|(file, _)| &file.stored);
         let files = tables.chain(self.values.iter().map(|file| &file.stored));
         files.map(|file| file.size_bytes()).sum()
+    }
+
+    /// This run with another, all of whose keys are greater.
+    pub fn followed_by(mut self, mut other: Self) -> Self {
+        self.tables.append(&mut other.tables);
+        self.values.append(&mut other.values);
+        self
     }
 
     pub fn into_files(self, base_seq: Seq) -> (Vec<Arc<LiveTable>>, Vec<Arc<LiveValues>>) {

@@ -2,16 +2,19 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
 
 use seekless_sstable::{Form, KeyRange, Kind, RangeDeletes, Seq, Version};
 use smallvec::SmallVec;
 
 use super::retain::{Entry, Retention, Stack};
 use super::{NewRun, RunWriter, Target};
-use crate::Result;
 use crate::read::{Layers, Merged};
 use crate::version::read_error;
+use crate::{Error, Result};
 
 /// Work is abandoned no sooner than this, so that short jobs finish even in short-lived programs.
 const MIN_ABANDONED_BYTES: usize = 8 << 20;
@@ -26,14 +29,15 @@ pub(super) struct Rewrite<'a> {
 }
 
 impl Rewrite<'_> {
-    pub fn run(&self, target: Target) -> Result<NewRun> {
+    /// Rewrites the keys in `range`.
+    pub fn run(&self, target: Target, range: &KeyRange) -> Result<NewRun> {
         let folder = target.folder.clone();
-        let mut writer = RunWriter::new(target, self.range_deletes());
-        let mut merged = Merged::new(self.layers, Seq::MAX, &KeyRange::all(), &[]);
+        let mut writer = RunWriter::new(target, self.range_deletes().clipped(range));
+        let mut merged = Merged::new(self.layers, Seq::MAX, range, &[]);
         let has_range_deletes = self.layers.has_range_deletes();
         let mut work_bytes = 0;
-        merged.seek(Some(&[]), true)?;
-        while let Some(newest) = merged.newest() {
+        merged.seek(Some(&range.start), true)?;
+        while let Some(newest) = merged.newest().filter(|newest| range.end.is_after(newest.key())) {
             let (key, mut stack) = (newest.key(), Stack::new());
             match has_range_deletes && self.layers.covering(key).next().is_some() {
                 true => self.gather_with_range_deletes(&merged, key, &mut stack)?,
@@ -59,6 +63,35 @@ impl Rewrite<'_> {
             merged.advance()?;
         }
         writer.finish()
+    }
+
+    /// Rewrites every key, in up to `parts` ranges of like size that each have a thread.
+    pub fn run_in_parts(&self, target: &Target, parts: usize) -> Result<NewRun> {
+        const SAMPLE_BYTES: u64 = 1 << 20;
+        let tables = self.layers.runs.iter().flat_map(|run| &run.tables).filter(|_| parts > 1);
+        let mut samples: Vec<_> = tables
+            .flat_map(|table| table.sample_keys((table.size_bytes() / SAMPLE_BYTES) as usize))
+            .collect();
+        samples.sort_unstable();
+        let mut cuts: Vec<_> = (1..parts)
+            .filter_map(|part| samples.get(part * samples.len() / parts).copied())
+            .collect();
+        cuts.dedup();
+        let starts = [Unbounded].into_iter().chain(cuts.iter().copied().map(Included));
+        let ends = cuts.iter().copied().map(Excluded).chain([Unbounded]);
+        let mut ranges = starts.zip(ends).map(|(start, end)| KeyRange::between(start, end));
+        let first = ranges.next().unwrap_or_else(KeyRange::all);
+        thread::scope(|scope| {
+            let spawn = |range| {
+                thread::Builder::new().spawn_scoped(scope, move || self.run(target.clone(), &range))
+            };
+            let others: Vec<_> = ranges.map(spawn).collect();
+            others.into_iter().try_fold(self.run(target.clone(), &first)?, |run, other| {
+                let other = other
+                    .map_err(|error| Error::io("start a thread for", &target.folder.path, error))?;
+                Ok(run.followed_by(other.join().unwrap_or_else(|panic| resume_unwind(panic))?))
+            })
+        })
     }
 
     /// Collects the current key's versions, and tells `note_rank` the layer of each. Those that a

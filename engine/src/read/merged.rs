@@ -1,7 +1,5 @@
 //! The keys of several layers, merged into one order. Scans and compactions both walk it.
 
-use std::cmp::Ordering;
-
 use seekless_sstable::key::compare;
 use seekless_sstable::{KeyRange, Malformed, Seq, Stack, Version};
 use smallvec::SmallVec;
@@ -142,19 +140,17 @@ impl Merged {
         let order = &mut self.order[place..];
         let index = order[0];
         let key = self.sources[index].key();
-        for next in 1..order.len() {
-            let other = order[next];
-            let nearness = match self.forward {
-                true => compare(key, self.sources[other].key()),
-                false => compare(self.sources[other].key(), key),
-            };
-            match nearness {
-                Ordering::Less => return next == 1,
-                Ordering::Equal if index < other => return false,
-                _ => order.swap(next - 1, next),
-            }
+        let nearness = |other: usize| match self.forward {
+            true => compare(key, self.sources[other].key()),
+            false => compare(self.sources[other].key(), key),
+        };
+        if order.get(1).is_none_or(|&next| nearness(next).is_lt()) {
+            return true;
         }
-        order.len() == 1
+        let passed =
+            order[1..].partition_point(|&other| nearness(other).then(index.cmp(&other)).is_gt());
+        order[..=passed].rotate_left(1);
+        false
     }
 
     #[inline]

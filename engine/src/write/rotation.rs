@@ -131,7 +131,7 @@ impl Engine {
         })
     }
 
-    fn most_runs(&self) -> usize {
+    pub fn most_runs(&self) -> usize {
         let catalog = self.catalog.load();
         catalog.keyspaces.values().map(|entry| entry.tree.runs.len()).max().unwrap_or(0)
     }
