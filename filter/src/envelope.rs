@@ -85,18 +85,14 @@ impl<'a> Reader<'a> {
     pub(crate) fn open(bytes: &'a [u8], kind: Kind) -> Result<Self, Error> {
         let (covered, checksum) = bytes.split_last_chunk().ok_or(CUT_SHORT)?;
         let mut reader = Self(covered);
-        check_saved(
-            reader.array()? == MAGIC,
-            "it does not start with the magic number",
-        )?;
+        check_saved(reader.array()? == MAGIC, "it does not start with the magic number")?;
         let intact = crc32fast::hash(covered) == u32::from_le_bytes(*checksum);
         check_saved(intact, "its checksum does not match")?;
         match reader.array()? {
             [VERSION, found] if found == kind as u8 => Ok(reader),
-            [VERSION, found] => Err(Error::WrongKind {
-                expected: kind.name(),
-                found: kind_name(found),
-            }),
+            [VERSION, found] => {
+                Err(Error::WrongKind { expected: kind.name(), found: kind_name(found) })
+            }
             [version, _] => Err(Error::UnsupportedVersion(version)),
         }
     }
@@ -117,10 +113,7 @@ impl<'a> Reader<'a> {
 
     pub(crate) fn probes(&mut self, most: u32) -> Result<u32, Error> {
         let probes = self.byte()?.into();
-        check_saved(
-            (1..=most).contains(&probes),
-            "its probe count is out of range",
-        )?;
+        check_saved((1..=most).contains(&probes), "its probe count is out of range")?;
         Ok(probes)
     }
 

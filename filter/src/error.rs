@@ -44,11 +44,7 @@ pub(crate) fn check_range(
     value: f64,
     expected: &'static str,
 ) -> Result<(), Error> {
-    valid.then_some(()).ok_or(Error::OutOfRange {
-        name,
-        value,
-        expected,
-    })
+    valid.then_some(()).ok_or(Error::OutOfRange { name, value, expected })
 }
 
 /// Refuses saved bytes unless they are `valid`.

@@ -30,10 +30,7 @@ impl KeyHash {
     #[inline]
     pub fn of(key: &[u8]) -> Self {
         let hash = murmur3::murmur3_x64_128_of_slice(key, SEED);
-        Self {
-            place: hash as u64,
-            pattern: (hash >> 64) as u64,
-        }
+        Self { place: hash as u64, pattern: (hash >> 64) as u64 }
     }
 
     /// One byte that is independent of the line and probes of a

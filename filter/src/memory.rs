@@ -7,10 +7,7 @@ use crate::sizing::MAX_BYTES;
 /// Allocates `count` zeroed items, rounded up and at least one. The count is a float because it
 /// comes from a sizing formula, which may give more than any integer holds.
 pub(crate) fn zeroed<T: Clone + Default>(count: f64) -> Result<Vec<T>, Error> {
-    collect(std::iter::repeat_n(
-        T::default(),
-        count.ceil().max(1.0) as usize,
-    ))
+    collect(std::iter::repeat_n(T::default(), count.ceil().max(1.0) as usize))
 }
 
 /// Gathers `items` into an array of exactly their size.
@@ -38,11 +35,7 @@ fn ask_for_huge_pages<T>(array: &mut [T]) {
         // SAFETY: the range lies inside `array`, and this advice changes none of its contents. A
         // kernel without huge pages refuses it, which costs only speed.
         unsafe {
-            libc::madvise(
-                start.add(skipped).cast(),
-                pages * HUGE_PAGE_BYTES,
-                libc::MADV_HUGEPAGE,
-            )
+            libc::madvise(start.add(skipped).cast(), pages * HUGE_PAGE_BYTES, libc::MADV_HUGEPAGE)
         };
     }
 }

@@ -3,12 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use seekless_sstable::Source;
+
 use crate::fs::{FileKind, Folder, MANIFEST, StoredFile};
 use crate::version::{
     Catalog, KeyspaceEntry, LiveTable, LiveValues, Manifest, Run, Settings, TableEntry, TableFile,
     Tree,
 };
 use crate::{Error, Result};
+
+/// The disk reads the ends of this many tables at once.
+const TABLES_READ_TOGETHER: usize = 16;
+
+enum Started {
+    Known(Arc<LiveTable>),
+    Reading(Arc<dyn Source>, Arc<StoredFile>),
+}
 
 /// Opens each file once, however many manifests it is asked to load.
 pub(super) struct Loader<'a> {
@@ -74,16 +84,34 @@ impl<'a> Loader<'a> {
     }
 
     fn run(&mut self, entries: &[TableEntry]) -> Result<Arc<Run>> {
-        let tables = entries.iter().map(|entry| self.table(entry)).collect::<Result<_>>()?;
+        let mut tables = Vec::new();
+        for group in entries.chunks(TABLES_READ_TOGETHER) {
+            let started =
+                group.iter().map(|entry| self.start(entry)).collect::<Result<Vec<_>>>()?;
+            for (entry, started) in group.iter().zip(started) {
+                tables.push(self.table(entry, started)?);
+            }
+        }
         let run = Run::new(self.folder.take_number(), tables);
         run.is_disjoint().then_some(run).ok_or_else(|| self.contradicted())
     }
 
-    fn table(&mut self, entry: &TableEntry) -> Result<Arc<LiveTable>> {
-        let mut table = match self.tables.get(&entry.number) {
-            Some(open) if open.entry() == *entry => open.clone(),
-            _ => {
-                let mut file = TableFile::open(self.existing(FileKind::Table, entry.number))?;
+    /// Opens a table's file, and asks the disk for the part that its index and filters usually take.
+    fn start(&self, entry: &TableEntry) -> Result<Started> {
+        if let Some(open) = self.tables.get(&entry.number).filter(|open| open.entry() == *entry) {
+            return Ok(Started::Known(open.clone()));
+        }
+        let stored = self.existing(FileKind::Table, entry.number);
+        let source = stored.open()?;
+        source.will_need(source.size_bytes() - source.size_bytes() / 64..source.size_bytes());
+        Ok(Started::Reading(source, stored))
+    }
+
+    fn table(&mut self, entry: &TableEntry, started: Started) -> Result<Arc<LiveTable>> {
+        let mut table = match started {
+            Started::Known(open) => open,
+            Started::Reading(source, stored) => {
+                let mut file = TableFile::with_source(source, stored)?;
                 file.table = file.table.with_base_seq(entry.base_seq);
                 let filters_file =
                     entry.filters_file.map(|number| self.existing(FileKind::Filters, number));

@@ -19,7 +19,10 @@ pub(crate) struct TableFile {
 
 impl TableFile {
     pub fn open(stored: Arc<StoredFile>) -> Result<Self> {
-        let source = stored.open()?;
+        Self::with_source(stored.open()?, stored)
+    }
+
+    pub fn with_source(source: Arc<dyn Source>, stored: Arc<StoredFile>) -> Result<Self> {
         let table = Table::open(source.clone(), stored.name.number);
         Ok(Self { table: table.map_err(|error| stored.read_error(error))?, source, stored })
     }

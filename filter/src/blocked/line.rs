@@ -20,12 +20,8 @@ pub(super) const MULTIPLIERS: [u32; 8] = {
 #[inline]
 pub(super) fn positions(pattern: u64, probes: u32) -> impl Iterator<Item = usize> {
     let eight = |half: u32, probes: u32| {
-        let products = MULTIPLIERS
-            .iter()
-            .map(move |multiplier| half.wrapping_mul(*multiplier));
-        products
-            .take(probes as usize)
-            .map(|product| (product >> 23) as usize)
+        let products = MULTIPLIERS.iter().map(move |multiplier| half.wrapping_mul(*multiplier));
+        products.take(probes as usize).map(|product| (product >> 23) as usize)
     };
     eight(pattern as u32, probes).chain(eight((pattern >> 32) as u32, probes.saturating_sub(8)))
 }
@@ -59,8 +55,6 @@ impl Line {
     #[inline]
     pub(super) fn from_bytes(bytes: &[u8; LINE_BYTES]) -> Self {
         let (words, _) = bytes.as_chunks();
-        Self(std::array::from_fn(|index| {
-            u64::from_le_bytes(words[index])
-        }))
+        Self(std::array::from_fn(|index| u64::from_le_bytes(words[index])))
     }
 }

@@ -90,12 +90,7 @@ impl BlockedBloom {
     /// # Errors
     /// [`Error::OutOfRange`] unless `rate` is at least 1e-7 and below 1; [`Error::TooLarge`].
     pub fn with_rate(keys: usize, rate: f64) -> Result<Self, Error> {
-        check_range(
-            (1e-7..1.0).contains(&rate),
-            "the rate",
-            rate,
-            "at least 1e-7 and below 1",
-        )?;
+        check_range((1e-7..1.0).contains(&rate), "the rate", rate, "at least 1e-7 and below 1")?;
         Self::with_bits_per_key(keys, sizing::blocked_bits_for_rate(rate))
     }
 
@@ -220,10 +215,7 @@ impl BlockedBloom {
     }
 
     fn mean_fill_to_the(&self, power: i32) -> f64 {
-        let fills = self
-            .lines
-            .iter()
-            .map(|line| f64::from(line.count_ones()) / LINE_BITS as f64);
+        let fills = self.lines.iter().map(|line| f64::from(line.count_ones()) / LINE_BITS as f64);
         fills.map(|fill| fill.powi(power)).sum::<f64>() / self.lines.len() as f64
     }
 

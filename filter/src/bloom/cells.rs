@@ -60,8 +60,7 @@ impl<const BITS: usize> Cells<BITS> {
 
     #[inline]
     pub(super) fn contains(&self, hash: KeyHash) -> bool {
-        self.probed(hash)
-            .all(|(word, shift)| self.count(word, shift) != 0)
+        self.probed(hash).all(|(word, shift)| self.count(word, shift) != 0)
     }
 
     pub(super) fn remove(&mut self, hash: KeyHash) -> bool {

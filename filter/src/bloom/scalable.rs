@@ -62,10 +62,7 @@ impl ScalableBloom {
             return Err(Error::Full);
         }
         let bits = stage_bits_per_key(self.rate, self.stages.len());
-        self.push(ClassicBloom::with_bits_per_key(
-            keys.max(LEAST_FIRST_KEYS),
-            bits,
-        )?);
+        self.push(ClassicBloom::with_bits_per_key(keys.max(LEAST_FIRST_KEYS), bits)?);
         Ok(())
     }
 
@@ -83,11 +80,7 @@ impl Filter for ScalableBloom {
 
     fn with_rate(keys: usize, rate: f64) -> Result<Self, Error> {
         sizing::check_rate(rate)?;
-        let mut filter = Self {
-            rate,
-            stages: Vec::new(),
-            last_capacity: 0,
-        };
+        let mut filter = Self { rate, stages: Vec::new(), last_capacity: 0 };
         filter.grow(keys)?;
         Ok(filter)
     }
@@ -106,17 +99,11 @@ impl Filter for ScalableBloom {
     #[inline]
     fn contains_hash(&self, hash: KeyHash) -> bool {
         // The newest stages hold most of the keys.
-        self.stages
-            .iter()
-            .rev()
-            .any(|stage| stage.contains_hash(hash))
+        self.stages.iter().rev().any(|stage| stage.contains_hash(hash))
     }
 
     fn keys(&self) -> u64 {
-        self.stages
-            .iter()
-            .map(Filter::keys)
-            .fold(0, u64::saturating_add)
+        self.stages.iter().map(Filter::keys).fold(0, u64::saturating_add)
     }
 
     fn size_bytes(&self) -> usize {
@@ -141,11 +128,7 @@ impl Filter for ScalableBloom {
         let mut reader = Reader::open(bytes, Kind::Scalable)?;
         let rate = f64::from_bits(reader.word()?);
         check_saved(sizing::check_rate(rate).is_ok(), "its rate is out of range")?;
-        let mut filter = Self {
-            rate,
-            stages: Vec::new(),
-            last_capacity: 0,
-        };
+        let mut filter = Self { rate, stages: Vec::new(), last_capacity: 0 };
         while let Some(stage) = reader.nested()? {
             check_saved(filter.stages.len() < MAX_STAGES, "it has too many stages")?;
             filter.push(ClassicBloom::from_bytes(stage)?);

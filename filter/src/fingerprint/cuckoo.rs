@@ -60,11 +60,7 @@ impl CuckooFilter {
     #[inline]
     fn other_bucket(&self, bucket: usize, fingerprint: u64) -> usize {
         let sum = spread(scramble(scramble(fingerprint)), self.buckets());
-        if sum >= bucket {
-            sum - bucket
-        } else {
-            sum + self.buckets() - bucket
-        }
+        if sum >= bucket { sum - bucket } else { sum + self.buckets() - bucket }
     }
 
     /// Changes one slot of `bucket` that holds `old` to `new`, if there is one.
@@ -104,16 +100,12 @@ impl Filter for CuckooFilter {
         let width = (compared / rate + 1.0).log2().ceil() as u8;
         // Small tables fill less evenly, so they get more spare slots.
         let slots = keys as f64 / PLANNED_LOAD + 3.0 * (keys as f64).sqrt() + 32.0;
-        Ok(Self {
-            slots: Slots::new(slots, width.max(*FINGERPRINT_BITS.start()))?,
-        })
+        Ok(Self { slots: Slots::new(slots, width.max(*FINGERPRINT_BITS.start()))? })
     }
 
     fn try_insert_hash(&mut self, hash: KeyHash) -> Result<(), Error> {
         let (fingerprint, buckets) = self.locate(hash);
-        let placed = buckets
-            .iter()
-            .any(|&bucket| self.exchange(bucket, EMPTY, fingerprint))
+        let placed = buckets.iter().any(|&bucket| self.exchange(bucket, EMPTY, fingerprint))
             || self.evict_for(fingerprint, buckets[0], hash.place);
         self.slots.keys += u64::from(placed);
         placed.then_some(()).ok_or(Error::Full)
@@ -139,10 +131,7 @@ impl Filter for CuckooFilter {
         let buckets = self.buckets() as f64;
         // Once in `buckets` times, a key's two buckets are the same one.
         let shares_a_bucket = (2.0 - 1.0 / buckets) / buckets;
-        sizing::any_of(
-            self.keys() as f64,
-            shares_a_bucket / self.slots.mask() as f64,
-        )
+        sizing::any_of(self.keys() as f64, shares_a_bucket / self.slots.mask() as f64)
     }
 
     fn to_bytes(&self) -> Vec<u8> {
@@ -157,9 +146,7 @@ impl Filter for CuckooFilter {
 impl Remove for CuckooFilter {
     fn remove_hash(&mut self, hash: KeyHash) -> bool {
         let (fingerprint, buckets) = self.locate(hash);
-        let removed = buckets
-            .iter()
-            .any(|&bucket| self.exchange(bucket, fingerprint, EMPTY));
+        let removed = buckets.iter().any(|&bucket| self.exchange(bucket, fingerprint, EMPTY));
         self.slots.keys = self.slots.keys.saturating_sub(removed.into());
         removed
     }

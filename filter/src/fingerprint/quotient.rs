@@ -60,10 +60,7 @@ impl QuotientFilter {
     /// The key's home, and its remainder in the place that it has in a slot.
     #[inline]
     fn locate(&self, hash: KeyHash) -> (usize, u64) {
-        (
-            spread(hash.place, self.homes()),
-            hash.pattern & self.slots.mask() & !FLAGS,
-        )
+        (spread(hash.place, self.homes()), hash.pattern & self.slots.mask() & !FLAGS)
     }
 
     /// Whether `slot` has any of `flags`. Past the end of the table, none has.
@@ -74,8 +71,7 @@ impl QuotientFilter {
 
     /// Stores a remainder with its `CONTINUES` and `SHIFTED` flags.
     fn set_entry(&mut self, slot: usize, entry: u64) {
-        self.slots
-            .replace(slot, self.slots.get(slot) & HOME | entry & !HOME);
+        self.slots.replace(slot, self.slots.get(slot) & HOME | entry & !HOME);
     }
 
     fn run_end(&self, start: usize) -> usize {
@@ -89,16 +85,10 @@ impl QuotientFilter {
     /// The slots of `home`'s run. If it has none, the empty range where that would begin.
     fn run(&self, home: usize) -> Range<usize> {
         // From an entry that is at home, each home that follows owns the next run.
-        let anchor = (0..=home)
-            .rfind(|&slot| !self.has(slot, SHIFTED))
-            .unwrap_or(0);
+        let anchor = (0..=home).rfind(|&slot| !self.has(slot, SHIFTED)).unwrap_or(0);
         let earlier_homes = (anchor..home).filter(|&slot| self.has(slot, HOME));
         let start = earlier_homes.fold(anchor, |start, _| self.run_end(start));
-        start..if self.has(home, HOME) {
-            self.run_end(start)
-        } else {
-            start
-        }
+        start..if self.has(home, HOME) { self.run_end(start) } else { start }
     }
 
     fn find(&self, mut run: Range<usize>, remainder: u64) -> Option<usize> {
@@ -126,9 +116,7 @@ impl Filter for QuotientFilter {
         sizing::check_rate(rate)?;
         let remainder_bits = (PLANNED_LOAD / rate).log2().ceil().max(1.0) as u8;
         let slots = keys.max(1) as f64 / PLANNED_LOAD + SPARE_SLOTS as f64;
-        Ok(Self {
-            slots: Slots::new(slots, FLAG_BITS + remainder_bits)?,
-        })
+        Ok(Self { slots: Slots::new(slots, FLAG_BITS + remainder_bits)? })
     }
 
     fn try_insert_hash(&mut self, hash: KeyHash) -> Result<(), Error> {
@@ -186,10 +174,7 @@ impl Remove for QuotientFilter {
         };
         // A run has no order, so its last remainder can take the removed one's place.
         let last = run.end - 1;
-        self.set_entry(
-            found,
-            self.slots.get(found) & FLAGS | self.slots.get(last) & !FLAGS,
-        );
+        self.set_entry(found, self.slots.get(found) & FLAGS | self.slots.get(last) & !FLAGS);
         if run.len() == 1 {
             self.slots.replace(home, self.slots.get(home) & !HOME);
         }

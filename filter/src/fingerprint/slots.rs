@@ -28,12 +28,7 @@ impl Slots {
 
     fn over(bytes: Vec<u8>, width: u8, keys: u64) -> Self {
         let bits = bytes.len().saturating_sub(PADDING_BYTES).saturating_mul(8);
-        Self {
-            bytes,
-            width,
-            len: bits / usize::from(width),
-            keys,
-        }
+        Self { bytes, width, len: bits / usize::from(width), keys }
     }
 
     #[inline]
@@ -104,10 +99,6 @@ impl Slots {
 
 impl fmt::Debug for Slots {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            formatter,
-            "{} keys in {} slots of {} bits",
-            self.keys, self.len, self.width
-        )
+        write!(formatter, "{} keys in {} slots of {} bits", self.keys, self.len, self.width)
     }
 }

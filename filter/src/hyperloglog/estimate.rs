@@ -10,9 +10,7 @@ pub(super) fn from_histogram(histogram: &[u32]) -> f64 {
         return 0.0;
     };
     let top = registers * saturated_correction(1.0 - f64::from(*saturated) / registers);
-    let sum = middle
-        .iter()
-        .rfold(top, |sum, &count| 0.5 * (sum + f64::from(count)));
+    let sum = middle.iter().rfold(top, |sum, &count| 0.5 * (sum + f64::from(count)));
     let sum = sum + registers * empty_correction(f64::from(*empty) / registers);
     (registers * registers / (2.0 * LN_2 * sum)).min(u64::MAX as f64)
 }
@@ -26,11 +24,7 @@ fn empty_correction(share: f64) -> f64 {
         return f64::INFINITY;
     }
     let squares = std::iter::successors(Some(share * share), |power| Some(power * power));
-    share
-        + squares
-            .zip(0..TERMS)
-            .map(|(power, k)| power * 2_f64.powi(k))
-            .sum::<f64>()
+    share + squares.zip(0..TERMS).map(|(power, k)| power * 2_f64.powi(k)).sum::<f64>()
 }
 
 /// Ertl's tau: a third of `1 - x` less the sum over k from 1 of `(1 - x^(2^-k))^2 * 2^-k`.
@@ -39,8 +33,6 @@ fn saturated_correction(share: f64) -> f64 {
         return 0.0;
     }
     let roots = std::iter::successors(Some(share.sqrt()), |root| Some(root.sqrt()));
-    let series = roots
-        .zip(1..TERMS)
-        .map(|(root, k)| (1.0 - root).powi(2) * 0.5_f64.powi(k));
+    let series = roots.zip(1..TERMS).map(|(root, k)| (1.0 - root).powi(2) * 0.5_f64.powi(k));
     (1.0 - share - series.sum::<f64>()) / 3.0
 }

@@ -86,10 +86,7 @@ impl HyperLogLog {
     }
 
     fn empty(precision: u8) -> Self {
-        Self {
-            precision,
-            registers: Registers::Sparse(Vec::new()),
-        }
+        Self { precision, registers: Registers::Sparse(Vec::new()) }
     }
 
     /// The base-2 logarithm of the number of registers.
@@ -165,16 +162,10 @@ impl HyperLogLog {
         }
         match (&mut self.registers, &other.registers) {
             (Registers::Dense(ours), Registers::Dense(theirs)) if ours.len() == theirs.len() => {
-                ours.iter_mut()
-                    .zip(theirs)
-                    .for_each(|(our, &their)| *our = their.max(*our));
+                ours.iter_mut().zip(theirs).for_each(|(our, &their)| *our = their.max(*our));
             }
             (_, Registers::Dense(ranks)) => {
-                let used = ranks
-                    .iter()
-                    .copied()
-                    .enumerate()
-                    .filter(|&(_, rank)| rank > 0);
+                let used = ranks.iter().copied().enumerate().filter(|&(_, rank)| rank > 0);
                 self.replay(used, other.precision);
             }
             (_, Registers::Sparse(entries)) => {
@@ -198,9 +189,7 @@ impl HyperLogLog {
         match &self.registers {
             Registers::Dense(ranks) => ranks.iter().copied().for_each(count),
             Registers::Sparse(entries) => {
-                tidied(entries)
-                    .into_iter()
-                    .for_each(|entry| count(unpack(entry).1));
+                tidied(entries).into_iter().for_each(|entry| count(unpack(entry).1));
             }
         }
         histogram[0] += (1 << self.precision) - histogram.iter().sum::<u32>();
@@ -223,9 +212,7 @@ impl HyperLogLog {
             Registers::Dense(ranks) => writer.byte(DENSE).bytes(ranks),
             Registers::Sparse(entries) => tidied(entries)
                 .iter()
-                .fold(writer.byte(SPARSE), |writer, entry| {
-                    writer.bytes(&entry.to_le_bytes())
-                }),
+                .fold(writer.byte(SPARSE), |writer, entry| writer.bytes(&entry.to_le_bytes())),
         };
         writer.finish()
     }
@@ -237,30 +224,16 @@ impl HyperLogLog {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         let mut reader = Reader::open(bytes, Kind::HyperLogLog)?;
         let precision = reader.byte()?;
-        check_saved(
-            PRECISIONS.contains(&precision),
-            "its precision is out of range",
-        )?;
+        check_saved(PRECISIONS.contains(&precision), "its precision is out of range")?;
         let registers = match reader.byte()? {
             DENSE => Registers::Dense(reader.rest().to_vec()),
-            SPARSE => Registers::Sparse(
-                reader
-                    .items()?
-                    .iter()
-                    .copied()
-                    .map(u32::from_le_bytes)
-                    .collect(),
-            ),
+            SPARSE => {
+                Registers::Sparse(reader.items()?.iter().copied().map(u32::from_le_bytes).collect())
+            }
             _ => return Err(Error::Corrupt("its registers are neither sparse nor dense")),
         };
-        let sketch = Self {
-            precision,
-            registers,
-        };
-        check_saved(
-            sketch.is_in_range(),
-            "a register or its rank is out of range",
-        )?;
+        let sketch = Self { precision, registers };
+        check_saved(sketch.is_in_range(), "a register or its rank is out of range")?;
         Ok(sketch)
     }
 

@@ -45,10 +45,7 @@ const fn missed_by_a_probe(bits: usize) -> f64 {
 /// `all_clear` maps the chance that one key of the line touches some bits to the chance that no
 /// key does.
 fn rate(probes: u32, all_clear: impl Fn(f64) -> f64) -> f64 {
-    let terms = WEIGHTS[probes as usize]
-        .iter()
-        .take(probes as usize + 1)
-        .enumerate();
+    let terms = WEIGHTS[probes as usize].iter().take(probes as usize + 1).enumerate();
     let sum: f64 = terms
         .map(|(size, weight)| weight * all_clear(1.0 - missed_by_a_probe(size).powi(probes as i32)))
         .sum();
@@ -59,12 +56,7 @@ fn rate(probes: u32, all_clear: impl Fn(f64) -> f64) -> f64 {
 fn best(bits_per_key: f64) -> (u32, f64) {
     let bits = clamp_bits(bits_per_key);
     let keys_per_line = (LINE_BITS as f64 / bits).min(f64::MAX);
-    let with = |probes| {
-        (
-            probes,
-            rate(probes, |touched| (-keys_per_line * touched).exp()),
-        )
-    };
+    let with = |probes| (probes, rate(probes, |touched| (-keys_per_line * touched).exp()));
     // The best count is never below this start, and the rate has one minimum.
     let mut best = with(((bits / 2.5) as u32).clamp(1, MAX_PROBES - 4));
     for next in (best.0 + 1..=MAX_PROBES).map(with) {
@@ -81,9 +73,7 @@ pub(crate) fn blocked_rate_of_shape(keys: u64, lines: usize, probes: u32) -> f64
     if keys == 0 {
         return 0.0;
     }
-    rate(probes, |touched| {
-        (keys as f64 * (-touched / lines as f64).ln_1p()).exp()
-    })
+    rate(probes, |touched| (keys as f64 * (-touched / lines as f64).ln_1p()).exp())
 }
 
 /// The probe count that gives a blocked Bloom filter its lowest rate: 6 at 10 bits per key.
@@ -106,11 +96,7 @@ pub fn blocked_bits_for_rate(rate: f64) -> f64 {
     }
     (1..=10).fold(whole_bits as f64, |enough, halvings| {
         let fewer = enough - 0.5_f64.powi(halvings);
-        if blocked_rate(fewer) <= rate {
-            fewer
-        } else {
-            enough
-        }
+        if blocked_rate(fewer) <= rate { fewer } else { enough }
     })
 }
 
@@ -124,10 +110,7 @@ mod tests {
             let keys_per_line = LINE_BITS as f64 / bits;
             for probes in 1..=MAX_PROBES {
                 let other = rate(probes, |touched| (-keys_per_line * touched).exp());
-                assert!(
-                    blocked_rate(bits) <= other,
-                    "{probes} probes at {bits} bits"
-                );
+                assert!(blocked_rate(bits) <= other, "{probes} probes at {bits} bits");
             }
         }
     }

@@ -35,11 +35,7 @@ pub(crate) fn check_bits_per_key(bits: f64) -> Result<(), Error> {
 
 /// Brings `bits` into range. NaN becomes 0.
 fn clamp_bits(bits: f64) -> f64 {
-    if bits > 0.0 {
-        bits.min(MAX_BITS_PER_KEY)
-    } else {
-        0.0
-    }
+    if bits > 0.0 { bits.min(MAX_BITS_PER_KEY) } else { 0.0 }
 }
 
 pub(crate) fn bits_per_key(size_bytes: usize, keys: u64) -> f64 {
@@ -47,12 +43,7 @@ pub(crate) fn bits_per_key(size_bytes: usize, keys: u64) -> f64 {
 }
 
 pub(crate) fn check_rate(rate: f64) -> Result<(), Error> {
-    check_range(
-        (1e-9..1.0).contains(&rate),
-        "the rate",
-        rate,
-        "at least 1e-9 and below 1",
-    )
+    check_range((1e-9..1.0).contains(&rate), "the rate", rate, "at least 1e-9 and below 1")
 }
 
 /// The chance that any of `trials` succeeds, when each has `chance`, which is below 1.

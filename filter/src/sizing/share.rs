@@ -17,19 +17,13 @@ const LEAST_BITS: f64 = 0.01;
 const LOG_PRICE_RANGE: (f64, f64) = (-80.0, 1.0);
 
 /// Entry `b` is the logarithm of the fall in rate from `b` to `b + 1` bits per key. It decreases.
-static LOG_SAVINGS: LazyLock<Vec<f64>> = LazyLock::new(|| {
-    RATES
-        .windows(2)
-        .map(|pair| (pair[0] - pair[1]).ln())
-        .collect()
-});
+static LOG_SAVINGS: LazyLock<Vec<f64>> =
+    LazyLock::new(|| RATES.windows(2).map(|pair| (pair[0] - pair[1]).ln()).collect());
 
 /// The bits per key at which one more saves `exp(log_saving)`, extrapolated past the table's ends.
 fn bits_at(log_saving: f64) -> f64 {
     let table = LOG_SAVINGS.as_slice();
-    let after = table
-        .partition_point(|&entry| entry > log_saving)
-        .clamp(1, table.len() - 1);
+    let after = table.partition_point(|&entry| entry > log_saving).clamp(1, table.len() - 1);
     let fraction = (table[after - 1] - log_saving) / (table[after - 1] - table[after]);
     after as f64 - 0.5 + fraction
 }
@@ -62,17 +56,13 @@ pub fn share_bits(run_keys: &[u64], average_bits: f64) -> Vec<f64> {
     let (least, most) = (average.min(LEAST_BITS), average.max(USEFUL_BITS));
     let log_keys: Vec<f64> = run_keys.iter().map(|&keys| (keys as f64).ln()).collect();
     let shares_at = |log_price: f64| {
-        log_keys
-            .iter()
-            .map(move |log_keys| bits_at(log_price + log_keys).clamp(least, most))
+        log_keys.iter().map(move |log_keys| bits_at(log_price + log_keys).clamp(least, most))
     };
     let (mut too_cheap, mut affordable) = LOG_PRICE_RANGE;
     for _ in 0..28 {
         let log_price = too_cheap.midpoint(affordable);
         let runs = shares_at(log_price).zip(run_keys);
-        let overspent: f64 = runs
-            .map(|(bits, &keys)| (bits - average) * keys as f64)
-            .sum();
+        let overspent: f64 = runs.map(|(bits, &keys)| (bits - average) * keys as f64).sum();
         if overspent > 0.0 {
             too_cheap = log_price;
         } else {

@@ -10,10 +10,7 @@ use crate::{filled, hash};
 
 /// A frame's length and checksum.
 fn summary(frame: &[u8]) -> (usize, u32) {
-    (
-        frame.len(),
-        u32::from_le_bytes(*frame.last_chunk().unwrap()),
-    )
+    (frame.len(), u32::from_le_bytes(*frame.last_chunk().unwrap()))
 }
 
 #[test]
@@ -27,11 +24,7 @@ fn the_hash_is_pinned() {
     ];
     for (key, expected) in vectors {
         let hash = KeyHash::of(key.as_bytes());
-        assert_eq!(
-            (hash.to_u64(), hash.tag()),
-            (expected, expected as u8),
-            "{key:?}"
-        );
+        assert_eq!((hash.to_u64(), hash.tag()), (expected, expected as u8), "{key:?}");
     }
 }
 
@@ -42,9 +35,7 @@ fn the_blocked_layout_is_pinned() {
     assert_eq!(probe.line, 124);
     assert_eq!(
         probe.positions,
-        [
-            385, 378, 483, 387, 290, 160, 261, 104, 39, 405, 449, 35, 248, 440, 299, 328
-        ]
+        [385, 378, 483, 387, 290, 160, 261, 104, 39, 405, 449, 35, 248, 440, 299, 328]
     );
 
     let mut filter = BlockedBloom::with_bits_per_key(1_000, 10.0).unwrap();

@@ -19,20 +19,13 @@ fn estimates_are_unbiased_at_every_count() {
         let standard_error = 1.04 / f64::from(1 << precision).sqrt();
         for keys in [1, 10, 300, 2_500, 5_000, 16_000, 41_000, 80_000, 200_000] {
             let estimate = |trial| sketch(precision, trial * keys..(trial + 1) * keys).estimate();
-            let errors: Vec<_> = (0..trials)
-                .map(|trial| estimate(trial) / keys as f64 - 1.0)
-                .collect();
+            let errors: Vec<_> =
+                (0..trials).map(|trial| estimate(trial) / keys as f64 - 1.0).collect();
             let trials = trials as f64;
             let bias = errors.iter().sum::<f64>() / trials;
             let spread = (errors.iter().map(|error| error * error).sum::<f64>() / trials).sqrt();
-            assert!(
-                bias.abs() < 4.0 * standard_error / trials.sqrt(),
-                "{keys} keys: bias {bias}"
-            );
-            assert!(
-                spread < 1.5 * standard_error,
-                "{keys} keys: spread {spread}"
-            );
+            assert!(bias.abs() < 4.0 * standard_error / trials.sqrt(), "{keys} keys: bias {bias}");
+            assert!(spread < 1.5 * standard_error, "{keys} keys: spread {spread}");
         }
     }
 }
@@ -40,18 +33,12 @@ fn estimates_are_unbiased_at_every_count() {
 #[test]
 fn a_small_sketch_is_small_however_often_keys_repeat() {
     let empty = HyperLogLog::default();
-    assert_eq!(
-        (empty.estimate(), empty.size_bytes(), empty.to_bytes().len()),
-        (0.0, 0, 12)
-    );
+    assert_eq!((empty.estimate(), empty.size_bytes(), empty.to_bytes().len()), (0.0, 0, 12));
     for keys in [4, 100, 1_500, 2_100, 4_000, 50_000] {
         let mut repeated = HyperLogLog::default();
         (0..100_000).for_each(|number| repeated.insert_hash(hash(number % keys)));
         assert_eq!(repeated.estimate(), sketch(14, 0..keys).estimate());
-        assert!(
-            repeated.size_bytes() <= (8 * keys as usize).min(1 << 14),
-            "{keys} keys"
-        );
+        assert!(repeated.size_bytes() <= (8 * keys as usize).min(1 << 14), "{keys} keys");
         assert!(repeated.to_bytes().len() <= repeated.size_bytes() + 12);
     }
 }
@@ -72,9 +59,6 @@ fn merging_equals_inserting_at_the_lower_precision() {
 #[test]
 fn unusable_precisions_are_refused() {
     for precision in [0, 6, 19, 255] {
-        assert!(matches!(
-            HyperLogLog::with_precision(precision),
-            Err(Error::OutOfRange { .. })
-        ));
+        assert!(matches!(HyperLogLog::with_precision(precision), Err(Error::OutOfRange { .. })));
     }
 }

@@ -24,11 +24,7 @@ fn sealed(mut bytes: Vec<u8>) -> Vec<u8> {
 fn mutated(frame: Vec<u8>, random: &mut Rng) -> Vec<u8> {
     let mut bytes = unsealed(frame);
     for _ in 0..random.usize(1..4) {
-        let reach = if random.bool() {
-            HEADER_BYTES + 10
-        } else {
-            bytes.len()
-        };
+        let reach = if random.bool() { HEADER_BYTES + 10 } else { bytes.len() };
         let start = random.usize(HEADER_BYTES..=reach.min(bytes.len()));
         let length = [1, 8, usize::MAX][random.usize(..3)].min(bytes.len() - start);
         let span = &mut bytes[start..start + length];
@@ -61,23 +57,14 @@ fn fuzz<F: Filter + Debug>(frame: impl Fn(&mut Rng) -> Vec<u8>, also: impl Fn(&m
                 "seed {seed}"
             );
         }
-        assert!(
-            filter.size_bytes() <= 8 * bytes.len() + 2_048,
-            "seed {seed}"
-        );
-        assert!(
-            (0.0..=1.0).contains(&filter.predicted_rate()),
-            "seed {seed}: {filter:?}"
-        );
+        assert!(filter.size_bytes() <= 8 * bytes.len() + 2_048, "seed {seed}");
+        assert!((0.0..=1.0).contains(&filter.predicted_rate()), "seed {seed}: {filter:?}");
         assert!(
             filter.bits_per_key() >= 0.0 && filter.to_bytes().len() >= bytes.len(),
             "seed {seed}"
         );
     }
-    assert!(
-        outcomes.iter().all(|&count| count > 15),
-        "refused and loaded: {outcomes:?}"
-    );
+    assert!(outcomes.iter().all(|&count| count > 15), "refused and loaded: {outcomes:?}");
 }
 
 fn mutated_filter<F: Filter>(random: &mut Rng) -> Vec<u8> {
@@ -130,10 +117,7 @@ fn wrong_sketches_never_panic() {
         wrong.merge(&other);
         wrong.insert("one more");
         assert!(wrong.estimate() >= other.estimate(), "seed {seed}");
-        assert!(
-            HyperLogLog::from_bytes(&wrong.to_bytes()).is_ok(),
-            "seed {seed}"
-        );
+        assert!(HyperLogLog::from_bytes(&wrong.to_bytes()).is_ok(), "seed {seed}");
     }
     assert!(loaded > 100);
 }
@@ -165,15 +149,9 @@ fn damage_to_a_sketch_is_noticed() {
 fn another_kind_or_version_is_named() {
     let saved = filled::<CuckooFilter>(5, 0.01).to_bytes();
     let message = BlockedBloom::from_bytes(&saved).unwrap_err().to_string();
-    assert_eq!(
-        message,
-        "the bytes hold a cuckoo filter, not a blocked Bloom filter"
-    );
+    assert_eq!(message, "the bytes hold a cuckoo filter, not a blocked Bloom filter");
 
     let mut newer = unsealed(saved);
     newer[4] = 2;
-    assert_eq!(
-        CuckooFilter::from_bytes(&sealed(newer)),
-        Err(Error::UnsupportedVersion(2))
-    );
+    assert_eq!(CuckooFilter::from_bytes(&sealed(newer)), Err(Error::UnsupportedVersion(2)));
 }

@@ -32,10 +32,7 @@ fn planned_keys_fit_and_survive_saving<F: Filter + PartialEq + Debug>() {
         for key in &keys {
             assert_eq!(filter.try_insert(key), Ok(()), "seed {seed}");
         }
-        assert!(
-            filter.predicted_rate() <= rate * 1.01,
-            "seed {seed}: {filter:?} at {rate}"
-        );
+        assert!(filter.predicted_rate() <= rate * 1.01, "seed {seed}: {filter:?} at {rate}");
         let loaded = F::from_bytes(&filter.to_bytes()).unwrap();
         assert_eq!(loaded, filter, "seed {seed}");
         assert!(keys.iter().all(|key| loaded.contains(key)), "seed {seed}");
@@ -45,15 +42,9 @@ fn planned_keys_fit_and_survive_saving<F: Filter + PartialEq + Debug>() {
 for_each_kind!(unusable_settings_are_refused);
 fn unusable_settings_are_refused<F: Filter + Debug>() {
     for rate in [f64::NAN, f64::INFINITY, -0.1, 0.0, 1e-10, 1.0] {
-        assert!(
-            matches!(F::with_rate(10, rate), Err(Error::OutOfRange { .. })),
-            "{rate}"
-        );
+        assert!(matches!(F::with_rate(10, rate), Err(Error::OutOfRange { .. })), "{rate}");
     }
-    assert!(matches!(
-        F::with_rate(usize::MAX, 0.01),
-        Err(Error::TooLarge { .. })
-    ));
+    assert!(matches!(F::with_rate(usize::MAX, 0.01), Err(Error::TooLarge { .. })));
     for rate in [1e-7, 1_f64.next_down()] {
         assert!(filled::<F>(100, rate).contains_hash(hash(99)));
     }
@@ -82,10 +73,7 @@ fn removal_matches_a_multiset<F: Remove + Clone + PartialEq + Debug>() {
                 assert!(filter.remove_hash(key), "seed {seed}");
             }
             assert_eq!(filter.keys(), held.len() as u64, "seed {seed}");
-            assert!(
-                held.iter().all(|&key| filter.contains_hash(key)),
-                "seed {seed}, step {step}"
-            );
+            assert!(held.iter().all(|&key| filter.contains_hash(key)), "seed {seed}, step {step}");
         }
     }
 }
@@ -148,21 +136,12 @@ fn every_way_into_a_blocked_filter_agrees() {
         let spare_bits = bulk.size_bytes() as f64 * 8.0 - 2_000.0 * bits;
         assert!((0.0..512.0).contains(&spare_bits));
 
-        let answers: Vec<_> = hashes
-            .iter()
-            .map(|&hash| bulk.contains_hash(hash))
-            .collect();
+        let answers: Vec<_> = hashes.iter().map(|&hash| bulk.contains_hash(hash)).collect();
         assert_eq!(bulk.contains_hashes(&hashes).collect::<Vec<_>>(), answers);
         for (&hash, answer) in hashes.iter().zip(answers) {
             let probe = bulk.inspect(hash);
             assert_eq!(probe.positions.len(), bulk.probes() as usize);
-            assert_eq!(
-                probe
-                    .positions
-                    .iter()
-                    .all(|&position| probe.is_set(position)),
-                answer
-            );
+            assert_eq!(probe.positions.iter().all(|&position| probe.is_set(position)), answer);
         }
     }
 }
@@ -170,13 +149,7 @@ fn every_way_into_a_blocked_filter_agrees() {
 #[test]
 fn unusable_bits_per_key_are_refused() {
     for bits in [f64::NAN, -1.0, 0.0, 64.1] {
-        assert!(matches!(
-            BlockedBloom::with_bits_per_key(1, bits),
-            Err(Error::OutOfRange { .. })
-        ));
-        assert!(matches!(
-            ClassicBloom::with_bits_per_key(1, bits),
-            Err(Error::OutOfRange { .. })
-        ));
+        assert!(matches!(BlockedBloom::with_bits_per_key(1, bits), Err(Error::OutOfRange { .. })));
+        assert!(matches!(ClassicBloom::with_bits_per_key(1, bits), Err(Error::OutOfRange { .. })));
     }
 }

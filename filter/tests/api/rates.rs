@@ -16,11 +16,7 @@ fn little_endian(number: u64) -> KeyHash {
 fn long_prefix(number: u64) -> KeyHash {
     let mut key = *b"https://example.com/accounts/eu-west/documents/archive/000000000000";
     let digits = std::iter::successors(Some(number), |rest| Some(rest / 10));
-    key.iter_mut()
-        .rev()
-        .take(12)
-        .zip(digits)
-        .for_each(|(byte, rest)| *byte += (rest % 10) as u8);
+    key.iter_mut().rev().take(12).zip(digits).for_each(|(byte, rest)| *byte += (rest % 10) as u8);
     KeyHash::of(&key)
 }
 
@@ -32,9 +28,7 @@ fn check_rate<F: Filter>(shape: Shape, keys: u64, filters: u64, empty: impl Fn()
     for first in (0..filters).map(|filter| filter * 2 * queries) {
         let mut filter = empty();
         let present: Vec<_> = (0..keys).map(|index| shape(first + 2 * index)).collect();
-        present
-            .iter()
-            .for_each(|&key| filter.try_insert_hash(key).unwrap());
+        present.iter().for_each(|&key| filter.try_insert_hash(key).unwrap());
         assert!(present.iter().all(|&key| filter.contains_hash(key)));
         let errors =
             (0..queries).filter(|index| filter.contains_hash(shape(first + 2 * index + 1)));
@@ -44,11 +38,7 @@ fn check_rate<F: Filter>(shape: Shape, keys: u64, filters: u64, empty: impl Fn()
     let (filters, queries) = (filters as f64, queries as f64);
     let measured = rates.iter().sum::<f64>() / filters;
     // Filters differ by their own luck as well as by that of the queries.
-    let variance = rates
-        .iter()
-        .map(|rate| (rate - measured).powi(2))
-        .sum::<f64>()
-        / filters;
+    let variance = rates.iter().map(|rate| (rate - measured).powi(2)).sum::<f64>() / filters;
     let standard_error = (variance.max(predicted / queries) / filters).sqrt();
     let two_errors = 2.0 / (filters * queries);
     assert!(
@@ -83,16 +73,9 @@ fn the_blocked_filter_holds_its_rate_at_millions_of_keys() {
 for_each_kind!(rates_are_as_predicted);
 fn rates_are_as_predicted<F: Filter>() {
     for shape in SHAPES {
-        for (keys, rate) in [
-            (1, 0.01),
-            (100, 1e-4),
-            (1_000, 0.05),
-            (10_000, 0.01),
-            (3_000, 0.001),
-        ] {
-            check_rate(shape, keys, 24, || {
-                F::with_rate(keys as usize, rate).unwrap()
-            });
+        for (keys, rate) in [(1, 0.01), (100, 1e-4), (1_000, 0.05), (10_000, 0.01), (3_000, 0.001)]
+        {
+            check_rate(shape, keys, 24, || F::with_rate(keys as usize, rate).unwrap());
         }
     }
 }
@@ -142,14 +125,7 @@ fn tags_are_independent_of_the_filter() {
     let tagged = (0..).map(hash).filter(|hash| hash.tag() == 7);
     tagged.take(100).for_each(|hash| filter.insert_hash(hash));
     let mut counts = [0_u32; 256];
-    let errors = (1 << 32..)
-        .map(hash)
-        .filter(|&hash| filter.contains_hash(hash));
-    errors
-        .take(256 * 400)
-        .for_each(|hash| counts[usize::from(hash.tag())] += 1);
-    assert!(
-        counts.iter().all(|count| (310..490).contains(count)),
-        "{counts:?}"
-    );
+    let errors = (1 << 32..).map(hash).filter(|&hash| filter.contains_hash(hash));
+    errors.take(256 * 400).for_each(|hash| counts[usize::from(hash.tag())] += 1);
+    assert!(counts.iter().all(|count| (310..490).contains(count)), "{counts:?}");
 }

@@ -12,14 +12,8 @@ fn wasted_seeks(shares: &[f64]) -> f64 {
 fn bits_for_a_rate_are_enough_and_no_more() {
     for rate in (1..70).map(|tenths| 10_f64.powf(-f64::from(tenths) / 10.0)) {
         let bits = blocked_bits_for_rate(rate);
-        assert!(
-            blocked_rate(bits) <= rate && rate < blocked_rate(bits - 0.002),
-            "{rate}"
-        );
-        assert!(
-            classic_rate(classic_bits_for_rate(rate)) <= rate * (1.0 + 1e-9),
-            "{rate}"
-        );
+        assert!(blocked_rate(bits) <= rate && rate < blocked_rate(bits - 0.002), "{rate}");
+        assert!(classic_rate(classic_bits_for_rate(rate)) <= rate * (1.0 + 1e-9), "{rate}");
     }
     for rate in [0.1, 0.01, 0.001, 1e-6] {
         assert!((classic_bits_for_rate(rate) / (-1.44 * rate.log2()) - 1.0).abs() < 0.01);
@@ -32,17 +26,8 @@ fn values_out_of_range_go_to_the_nearest_end() {
         assert_eq!((blocked_rate(bits), classic_rate(bits)), (1.0, 1.0));
     }
     assert_eq!(blocked_rate(f64::INFINITY), blocked_rate(MAX_BITS_PER_KEY));
-    for (rate, bits) in [
-        (f64::NAN, 0.0),
-        (2.0, 0.0),
-        (1.0, 0.0),
-        (0.0, 64.0),
-        (-1.0, 64.0),
-    ] {
-        assert_eq!(
-            (blocked_bits_for_rate(rate), classic_bits_for_rate(rate)),
-            (bits, bits)
-        );
+    for (rate, bits) in [(f64::NAN, 0.0), (2.0, 0.0), (1.0, 0.0), (0.0, 64.0), (-1.0, 64.0)] {
+        assert_eq!((blocked_bits_for_rate(rate), classic_bits_for_rate(rate)), (bits, bits));
     }
     assert_eq!(share_bits(&[], 10.0), []);
     assert_eq!(share_bits(&[0, 0], 10.0), [24.0, 24.0]);
@@ -67,26 +52,12 @@ fn shares_spend_the_average_and_no_trade_improves_them() {
         let runs: Vec<_> = (0..1 + seed % 9).map(|_| run_keys() + 1).collect();
         let average = 0.05 + 23.0 * random.f64();
         let shares = share_bits(&runs, average);
-        assert!(
-            shares.iter().all(|&bits| bits > 0.0 && bits <= 24.0),
-            "seed {seed}"
-        );
-        let spent: f64 = shares
-            .iter()
-            .zip(&runs)
-            .map(|(bits, &keys)| bits * keys as f64)
-            .sum();
+        assert!(shares.iter().all(|&bits| bits > 0.0 && bits <= 24.0), "seed {seed}");
+        let spent: f64 = shares.iter().zip(&runs).map(|(bits, &keys)| bits * keys as f64).sum();
         let spent = spent / runs.iter().sum::<u64>() as f64;
-        assert!(
-            (average - 0.001..average + 1e-9).contains(&spent),
-            "seed {seed}"
-        );
+        assert!((average - 0.001..average + 1e-9).contains(&spent), "seed {seed}");
 
-        let tolerance = if shares.iter().all(|&bits| bits >= 1.0) {
-            1.01
-        } else {
-            1.05
-        };
+        let tolerance = if shares.iter().all(|&bits| bits >= 1.0) { 1.01 } else { 1.05 };
         for _ in 0..20 {
             let [from, to] = [(); 2].map(|()| random.usize(..runs.len()));
             let moved = 2.0 * random.f64() * runs[from].min(runs[to]) as f64;
