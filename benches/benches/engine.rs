@@ -5,7 +5,7 @@ use criterion::Criterion;
 use seekless::{Db, Durability, Options};
 use seekless_benches::{Data, Shape};
 
-const DATA: Data = Data { rows: 200_000, shape: Shape::Random, value_bytes: 100 };
+const DATA: Data = Data::new(200_000, Shape::Random, 100);
 
 fn reads(criterion: &mut Criterion, name: &str, db: &Db) {
     let mut group = criterion.benchmark_group(name);

@@ -51,7 +51,7 @@ fn bench(criterion: &mut Criterion, name: &str, data: Data) {
 fn main() {
     let mut criterion = Criterion::default().configure_from_args();
     for (name, shape) in [("sstable/random", Shape::Random), ("sstable/url", Shape::Url)] {
-        bench(&mut criterion, name, Data { rows: 200_000, shape, value_bytes: 100 });
+        bench(&mut criterion, name, Data::new(200_000, shape, 100));
     }
     criterion.final_summary();
 }

@@ -3,7 +3,7 @@
 use crate::data::{Data, Shape};
 use crate::engines::Setup;
 use crate::metric::Metric;
-use crate::suites::Suite;
+use crate::suites::{Suite, rows_beyond_memory};
 use crate::timing::Timer;
 use anyhow::{Result, ensure};
 use clap::{ValueEnum, value_parser};
@@ -24,7 +24,7 @@ pub struct Arguments {
     #[arg(value_enum, default_value = "core")]
     pub suite: Suite,
 
-    /// Rows to load [default: 10000000 for core, 1000000 for the others]
+    /// Rows to load [default: 10000000 for core, 1.15 times memory for beyond-memory, 1000000 for the others]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1_000..=10_000_000_000))]
     keys: Option<u64>,
 
@@ -32,9 +32,9 @@ pub struct Arguments {
     #[arg(long, value_enum, default_value = "random")]
     shape: Shape,
 
-    /// The length of each value. Past 50 bytes it starts to repeat; from 100 it is half repeats
-    #[arg(long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u32).range(8..=1 << 26))]
-    value_bytes: u32,
+    /// The length of each value. From 100 bytes it is half repeats, except in beyond-memory [default: 1000 for beyond-memory, 100 for the others]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(8..=1 << 26))]
+    value_bytes: Option<u32>,
 
     /// The set-ups to run, with commas between [default: all that are built]
     #[arg(long, value_enum, value_delimiter = ',')]
@@ -48,7 +48,7 @@ pub struct Arguments {
     #[arg(long)]
     pub list: bool,
 
-    /// The length of a timed phase of reads; writes get twice as long [default: 750]
+    /// The length of a timed phase of reads; writes get twice as long [default: 12000 for beyond-memory, 750 for the others]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=3_600_000))]
     millis: Option<u64>,
 
@@ -94,21 +94,29 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn data(&self) -> Data {
-        let usual_rows = match self.suite {
+    pub fn data(&self) -> Result<Data> {
+        let is_beyond_memory = self.suite == Suite::BeyondMemory;
+        let value_bytes = self.value_bytes.unwrap_or(if is_beyond_memory { 1_000 } else { 100 });
+        let data = Data {
+            is_compressible: !is_beyond_memory,
+            ..Data::new(0, self.shape, value_bytes as usize)
+        };
+        let rows = match (self.keys, self.suite) {
+            (Some(keys), _) => keys,
             _ if self.quick => 100_000,
-            Suite::Core => 10_000_000,
+            (_, Suite::Core) => 10_000_000,
+            (_, Suite::BeyondMemory) => rows_beyond_memory(data)?,
             _ => 1_000_000,
         };
-        Data {
-            rows: self.keys.unwrap_or(usual_rows),
-            shape: self.shape,
-            value_bytes: self.value_bytes as usize,
-        }
+        Ok(Data { rows, ..data })
     }
 
     pub fn timer(&self) -> Timer {
-        let millis = self.millis.unwrap_or(if self.quick { 100 } else { 750 });
+        let millis = self.millis.unwrap_or(match self.suite {
+            _ if self.quick => 100,
+            Suite::BeyondMemory => 12_000,
+            _ => 750,
+        });
         Timer { phase: Duration::from_millis(millis) }
     }
 
@@ -144,11 +152,11 @@ impl Arguments {
     }
 
     /// What a figure depends on, beside the set-up and the machine.
-    pub fn conditions(&self) -> String {
-        let Data { rows, shape, value_bytes } = self.data();
+    pub fn conditions(&self) -> Result<String> {
+        let Data { rows, shape, value_bytes, .. } = self.data()?;
         let (suite, rows, shape) =
             (name_of(self.suite), crate::report::grouped(rows), name_of(shape));
-        format!("Suite {suite}: {rows} {shape} keys, {value_bytes}-byte values")
+        Ok(format!("Suite {suite}: {rows} {shape} keys, {value_bytes}-byte values"))
     }
 }
 

@@ -24,7 +24,7 @@ pub fn compare() -> Result<()> {
 
     let mut setups = arguments.setups()?;
     setups.retain(|&setup| metrics.iter().any(|metric| metric.applies_to(setup)));
-    let conditions = arguments.conditions();
+    let conditions = arguments.conditions()?;
     let mut figures = match &arguments.figures {
         Some(path) => Figures::load(path, &conditions, &setups)?,
         None => Figures::default(),

@@ -35,6 +35,7 @@ pub struct Metric {
     pub unit: Unit,
     pub targets: Vec<Target>,
     pub is_headline: bool,
+    has_tuned_rocksdb: bool,
     has_fjall: bool,
     has_lmdb: bool,
 }
@@ -51,6 +52,7 @@ pub fn time(
         unit: Unit::Nanos,
         targets: vec![Target::Ratio(Baseline::Best, ratio.into())],
         is_headline: false,
+        has_tuned_rocksdb: true,
         has_fjall: true,
         has_lmdb: false,
     }
@@ -85,6 +87,10 @@ impl Metric {
         Self { has_lmdb: true, ..self }
     }
 
+    pub fn without_tuned_rocksdb(self) -> Self {
+        Self { has_tuned_rocksdb: false, ..self }
+    }
+
     pub fn without_fjall(self) -> Self {
         Self { has_fjall: false, ..self }
     }
@@ -93,6 +99,7 @@ impl Metric {
     pub fn tails(&self) -> [Self; 2] {
         let [p99, p999] = tail_names(&self.name);
         [(p99, "p99"), (p999, "p99.9")].map(|(name, percentile)| Self {
+            has_tuned_rocksdb: self.has_tuned_rocksdb,
             has_fjall: self.has_fjall,
             has_lmdb: self.has_lmdb,
             ..time(name, format!("{}: {percentile}", self.title), None)
@@ -101,6 +108,7 @@ impl Metric {
 
     pub fn applies_to(&self, setup: Setup) -> bool {
         match setup {
+            Setup::RocksdbCache | Setup::RocksdbMmap => self.has_tuned_rocksdb,
             Setup::FjallStock | Setup::FjallTuned => self.has_fjall,
             Setup::Lmdb => self.has_lmdb,
             _ => true,

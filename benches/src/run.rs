@@ -20,7 +20,7 @@ pub fn as_child(arguments: &Arguments, setup: Setup, scratch: &Path) -> Result<(
     let run = Run {
         arguments,
         setup,
-        data: arguments.data(),
+        data: arguments.data()?,
         timer: arguments.timer(),
         scratch,
         pending: RefCell::new(metrics),

@@ -19,6 +19,10 @@ pub fn anonymous_memory_bytes() -> Result<f64> {
     Ok(counter("/proc/self/status", "RssAnon:")? * 1024.0)
 }
 
+pub fn physical_memory_bytes() -> Result<f64> {
+    Ok(counter("/proc/meminfo", "MemTotal:")? * 1024.0)
+}
+
 fn counter(path: &str, name: &str) -> Result<f64> {
     let text = fs::read_to_string(path).with_context(|| format!("reading {path}"))?;
     let rest = text.lines().find_map(|line| line.strip_prefix(name));
@@ -33,6 +37,12 @@ pub fn disk_bytes(folder: &Path) -> Result<f64> {
         blocks += entry?.metadata()?.blocks();
     }
     Ok(blocks as f64 * 512.0)
+}
+
+/// The space left on the disk that holds `folder`.
+pub fn free_disk_bytes(folder: &Path) -> Result<f64> {
+    let disk = rustix::fs::statvfs(folder)?;
+    Ok(disk.f_bavail as f64 * disk.f_frsize as f64)
 }
 
 /// Drops the files under `folder` from the page cache. Pages that are still mapped would stay.

@@ -24,7 +24,7 @@ impl Row {
         let stamp_bytes = value.iter().skip(8).take(8).rev();
         let stamp = stamp_bytes.fold(0, |stamp, &byte| stamp << 8 | u64::from(byte));
         data.shape.write_key(token, &mut self.key);
-        values::write_value(token, stamp, data.value_bytes, &mut self.value);
+        values::write_value(token, stamp, data, &mut self.value);
         self.key == key && self.value == value
     }
 }
@@ -68,7 +68,7 @@ impl<P: FnMut() -> Id> Feed<P> {
         row.token = self.data.shape.token(row.id);
         self.data.shape.write_key(row.token, &mut row.key);
         if let Some(stamps) = &mut self.stamps {
-            values::write_value(row.token, stamps.u64(..), self.data.value_bytes, &mut row.value);
+            values::write_value(row.token, stamps.u64(..), self.data, &mut row.value);
         }
         &self.rows[self.ready ^ 1]
     }

@@ -53,9 +53,16 @@ pub struct Data {
     pub shape: Shape,
     /// The length of each value: at least 8.
     pub value_bytes: usize,
+    /// Whether values compress to about half, or not at all.
+    pub is_compressible: bool,
 }
 
 impl Data {
+    /// Rows whose values compress to about half.
+    pub const fn new(rows: u64, shape: Shape, value_bytes: usize) -> Self {
+        Self { rows, shape, value_bytes, is_compressible: true }
+    }
+
     /// Every row in the order of loading, and new rows after those.
     pub fn in_load_order(self) -> Feed<impl FnMut() -> Id> {
         let mut count = 0;
@@ -124,7 +131,7 @@ mod tests {
     use clap::ValueEnum;
 
     fn data(shape: Shape, value_bytes: usize) -> Data {
-        Data { rows: 5_000, shape, value_bytes }
+        Data::new(5_000, shape, value_bytes)
     }
 
     #[test]
@@ -163,6 +170,15 @@ mod tests {
             value[index] ^= 1;
             assert!(!scratch.is_exactly(data, &row.key, &value), "byte {index}");
         }
+    }
+
+    #[test]
+    fn an_incompressible_value_repeats_nothing_and_passes() {
+        let data = Data { is_compressible: false, ..data(Shape::Random, 1_000) };
+        let row = data.in_load_order().advance().clone();
+        let stretches: std::collections::HashSet<_> = row.value.windows(4).collect();
+        assert_eq!(stretches.len(), 997);
+        assert!(Row::default().is_exactly(data, &row.key, &row.value));
     }
 
     #[test]

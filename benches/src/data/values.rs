@@ -1,10 +1,10 @@
 //! Values that compress to about half, as `db_bench` makes them: pieces of 100 bytes, each a random
-//! half and its repeat.
+//! half and its repeat. In values that must not compress, other random words cover the repeats.
 //!
 //! A value's first word encodes its token. Its second, the *stamp*, differs from write to write,
 //! so that a stale value can be told from the newest.
 
-use super::GOLDEN;
+use super::{Data, GOLDEN};
 
 const PIECE_BYTES: usize = 100;
 const HALF_BYTES: usize = PIECE_BYTES / 2;
@@ -14,7 +14,8 @@ const GOLDEN_INVERSE: u64 = 0xf1de_83e1_9937_733d;
 const _: () = assert!(GOLDEN.wrapping_mul(GOLDEN_INVERSE) == 1);
 
 #[inline]
-pub(super) fn write_value(token: u64, stamp: u64, length: usize, value: &mut Vec<u8>) {
+pub(super) fn write_value(token: u64, stamp: u64, data: Data, value: &mut Vec<u8>) {
+    let length = data.value_bytes;
     value.resize(length.next_multiple_of(PIECE_BYTES), 0);
     let seed = token.wrapping_mul(GOLDEN);
     let (pieces, _) = value.as_chunks_mut::<PIECE_BYTES>();
@@ -25,7 +26,20 @@ pub(super) fn write_value(token: u64, stamp: u64, length: usize, value: &mut Vec
     }
     write_twice(&mut pieces[0], 0, seed);
     write_twice(&mut pieces[0], 8, stamp);
+    if !data.is_compressible {
+        cover_repeats(seed, pieces);
+    }
     value.truncate(length);
+}
+
+/// Replaces the middle of each piece, since the checks read its ends.
+fn cover_repeats(seed: u64, pieces: &mut [[u8; PIECE_BYTES]]) {
+    for (number, piece) in pieces.iter_mut().enumerate() {
+        for offset in WORD_OFFSETS {
+            let word = random_word(seed, number, HALF_BYTES + offset);
+            piece[HALF_BYTES - 8 + offset..][..8].copy_from_slice(&word.to_le_bytes());
+        }
+    }
 }
 
 /// The token in a value's first word, unless the end of its last whole piece disagrees.

@@ -1,10 +1,13 @@
 //! The suites. Each file lists its metrics, then measures them.
 
+mod beyond_memory;
 mod core;
 mod features;
 mod storage;
 mod wide;
 mod ycsb;
+
+pub use beyond_memory::rows_beyond_memory;
 
 use crate::engines::Engine;
 use crate::metric::Metric;
@@ -23,6 +26,8 @@ pub enum Suite {
     Storage,
     /// Other ways to read and write, odd shapes of data, opening and recovery
     Wide,
+    /// Gets from a database 1.15 times the size of memory, beside stock RocksDB
+    BeyondMemory,
 }
 
 impl Suite {
@@ -33,6 +38,7 @@ impl Suite {
             Self::Features => features::metrics(),
             Self::Storage => storage::metrics(has_records),
             Self::Wide => wide::metrics(),
+            Self::BeyondMemory => beyond_memory::metrics(),
         }
     }
 
@@ -43,6 +49,7 @@ impl Suite {
             Self::Features => features::run::<E>(run),
             Self::Storage => storage::run::<E>(run),
             Self::Wide => wide::run::<E>(run),
+            Self::BeyondMemory => beyond_memory::run::<E>(run),
         }
     }
 }

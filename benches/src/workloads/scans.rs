@@ -90,7 +90,7 @@ mod tests {
     use super::*;
     use crate::data::Shape;
 
-    const DATA: Data = Data { rows: 20, shape: Shape::Random, value_bytes: 100 };
+    const DATA: Data = Data::new(20, Shape::Random, 100);
 
     /// Returns the rows that it was given, whatever is asked, and knows the real last row.
     struct Scripted(Vec<Row>);
