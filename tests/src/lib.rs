@@ -13,6 +13,10 @@ pub use memory::CountingAllocator;
 pub use specimen::Specimen;
 pub use waiting::{eventually, without_hanging};
 
+#[cfg(doctest)]
+#[doc = include_str!(concat!(env!("OUT_DIR"), "/manual.md"))]
+struct Manual;
+
 /// What a test returns, so that it can use `?`.
 pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 

@@ -102,6 +102,8 @@ impl Destination {
         for (name, options) in self.deferred {
             db.keyspace_with(&name, options)?;
         }
+        // Readers cannot compact, so a database that is only read from now on must be left settled.
+        db.wait_idle()?;
         db.close()?;
         Ok((self.rows, self.remarks))
     }

@@ -1,0 +1,54 @@
+//! A durable queue. A job and the record of its result change together, so none is lost or
+//! recorded twice, however many workers there are.
+
+use seekless::{Db, Keyspace, Result};
+
+/// Big-endian numbers sort in numeric order.
+fn push(db: &Db, queue: &Keyspace, job: &str) -> Result<()> {
+    db.transact(|tx| {
+        let last = tx.get(db, "last job")?.and_then(|bytes| bytes.first_chunk().copied());
+        let number = last.map_or(0, |last| u64::from_be_bytes(last) + 1).to_be_bytes();
+        tx.put(db, "last job", number);
+        tx.put(queue, number, job);
+        Ok(())
+    })
+}
+
+/// Does the oldest job, and returns whether there was one.
+fn work(db: &Db, queue: &Keyspace, results: &Keyspace) -> Result<bool> {
+    // Finding the job outside the transaction keeps a push from conflicting with it.
+    let Some((number, job)) = queue.iter().next().transpose()? else {
+        return Ok(false);
+    };
+    db.transact(|tx| {
+        if tx.contains(queue, &number)? {
+            tx.delete(queue, &number);
+            tx.put(results, &number, job.to_ascii_uppercase());
+        }
+        Ok(true)
+    })
+}
+
+fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
+    let folder = tempfile::tempdir()?;
+    let db = Db::open(folder.path())?;
+    let (queue, results) = (db.keyspace("queue")?, db.keyspace("results")?);
+    (0..100).try_for_each(|number| push(&db, &queue, &format!("job {number}")))?;
+
+    let drain = || {
+        while work(&db, &queue, &results)? {}
+        Ok::<_, seekless::Error>(())
+    };
+    std::thread::scope(|scope| {
+        let other = scope.spawn(drain);
+        drain().and(other.join().expect("the worker does not panic"))
+    })?;
+    assert_eq!((queue.iter().count(), results.iter().count()), (0, 100));
+    println!("two workers did 100 jobs");
+    Ok(())
+}
+
+#[test]
+fn runs() -> std::result::Result<(), Box<dyn std::error::Error>> {
+    main()
+}
