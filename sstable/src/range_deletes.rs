@@ -54,7 +54,7 @@ impl RangeDeletes {
         let rest = self.ending_after(key);
         let before = self.0[..self.0.len() - rest.len()].last();
         match rest.first().map(|fragment| &fragment.range) {
-            Some(range) if range.start[..] <= *key => (&range.start, range.end.key()),
+            Some(range) if compare(&range.start, key).is_le() => (&range.start, range.end.key()),
             next => (
                 before.and_then(|before| before.range.end.key()).unwrap_or_default(),
                 next.map(|next| &next.start[..]),

@@ -234,17 +234,14 @@ impl Table {
 
     /// Starts loading the row with this hash into the processor's cache. It reads the block's
     /// directory unchecked, which is harmless in a hint, and may wait for the disk to do so.
-    /// Returns false, and does nothing, if the source is not mapped.
     #[inline]
-    pub fn prefetch_row(&self, place: &BlockPlace, hash: KeyHash) -> bool {
-        let (file, extent) =
-            (self.frames.source.mapped(), place.extent.start as usize..place.extent.end as usize);
-        if let Some(bytes) = file.and_then(|file| file.get(extent))
+    pub fn prefetch_row(&self, place: &BlockPlace, hash: KeyHash) {
+        let extent = place.extent.start as usize..place.extent.end as usize;
+        if let Some(bytes) = self.frames.source.mapped().and_then(|file| file.get(extent))
             && let Ok(frame) = Frame::new(bytes, 0)
         {
             block::prefetch_row(&frame, hash.tag());
         }
-        file.is_some()
     }
 
     /// Asks the disk to start reading the block at `place`.

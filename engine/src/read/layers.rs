@@ -1,6 +1,8 @@
+use std::cmp::max_by;
 use std::ops::Bound;
 use std::sync::Arc;
 
+use seekless_sstable::key::compare;
 use seekless_sstable::{Fragment, KeyRange, Seq};
 
 use crate::memtable::Buffer;
@@ -51,7 +53,10 @@ impl<'a> Layers<'a> {
         let (start, end) = in_buffers.chain(in_runs).fold(
             (&[][..], None),
             |(start, end), (other_start, other_end)| {
-                (start.max(other_start), end.into_iter().chain(other_end).min())
+                (
+                    max_by(start, other_start, |a, b| compare(a, b)),
+                    end.into_iter().chain(other_end).min_by(|a, b| compare(a, b)),
+                )
             },
         );
         KeyRange::between(Bound::Included(start), end.map_or(Bound::Unbounded, Bound::Excluded))

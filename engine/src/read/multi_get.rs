@@ -1,17 +1,16 @@
-//! Many gets at once. They are the ordinary gets, run after passes that fetch what they will need.
+//! Many gets at once. They are the ordinary gets, with what each will need fetched ahead.
 
-use seekless_filter::KeyHash;
-use seekless_sstable::{BlockPlace, Bytes, DiskWatch};
+use seekless_sstable::{Bytes, DiskWatch};
 
 use super::Reader;
 use super::lookup::{Counting, Lookup};
 use crate::Result;
-use crate::version::LiveTable;
 
-/// As many keys as can have their cache lines in flight without evicting each other's.
+/// How many keys are located, and asked of the disk, together.
 const GROUP_KEYS: usize = 64;
-
-type Seek<'a> = (KeyHash, &'a LiveTable, &'a BlockPlace);
+/// How many keys ahead of its get a row is prefetched. Its block's front comes twice as early.
+/// Spreading prefetches among the gets matters: the processor drops those of a long burst.
+const LEAD_KEYS: usize = 2;
 
 impl Reader<'_> {
     pub fn multi_get(&self, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Option<Bytes>>> {
@@ -22,12 +21,10 @@ impl Reader<'_> {
             let mut lookups: Vec<_> =
                 group.iter().map(|key| Lookup::new(self, key.as_ref())).collect();
             lookups.iter_mut().for_each(locate);
-            let seeks =
-                lookups.iter().filter_map(|lookup| Some((lookup.hash, lookup.located.as_ref()?)));
-            fetch_rows(
-                &seeks.map(|(hash, (table, place))| (hash, *table, place)).collect::<Vec<_>>(),
-            );
-            for lookup in &lookups {
+            let mut fetcher = Fetcher { lookups: &lookups, watch: Some(DiskWatch::start()) };
+            (0..2 * LEAD_KEYS).for_each(|index| fetcher.fetch(index));
+            for (index, lookup) in lookups.iter().enumerate() {
+                fetcher.fetch(index + 2 * LEAD_KEYS);
                 let mut value = Bytes::default();
                 let resolution = lookup.run(Some(&mut value), &mut Counting::new(self.space))?;
                 values.push(resolution.exists.then_some(value));
@@ -42,16 +39,30 @@ fn locate(lookup: &mut Lookup<'_>) {
     lookup.located = table.and_then(|table| Some((table, table.locate(lookup.key)?)));
 }
 
-/// Prefetches each row. Once one turns out to be on the disk, asks the disk for all the rest.
-fn fetch_rows(seeks: &[Seek<'_>]) {
-    // Close together, so that the processor looks up several pages at once.
-    seeks.iter().for_each(|(_, table, place)| table.prefetch_front(place));
-    let mut watch = DiskWatch::start();
-    for (index, (hash, table, place)) in seeks.iter().enumerate() {
-        let is_mapped = table.prefetch_row(place, *hash);
+struct Fetcher<'a, 'r> {
+    lookups: &'a [Lookup<'r>],
+    /// `None` once the disk has been asked for every block that is left.
+    watch: Option<DiskWatch>,
+}
+
+impl Fetcher<'_, '_> {
+    /// Prefetches the block's front for key `index`, and the row for a key a little before it.
+    fn fetch(&mut self, index: usize) {
+        if let Some((table, place)) = self.lookups.get(index).and_then(|next| next.located.as_ref())
+        {
+            table.prefetch_front(place);
+        }
+        let Some(sooner) = index.checked_sub(LEAD_KEYS).and_then(|index| self.lookups.get(index..))
+        else {
+            return;
+        };
+        if let Some(Lookup { hash, located: Some((table, place)), .. }) = sooner.first() {
+            table.prefetch_row(place, *hash);
+        }
         // Reading the clock costs as much as a prefetch, so it is not read after each.
-        if !is_mapped || (index % 4 == 0 && watch.has_waited()) {
-            return seeks[index..].iter().for_each(|(_, table, place)| table.will_need(place));
+        if index % 4 == LEAD_KEYS && self.watch.take_if(DiskWatch::has_waited).is_some() {
+            let located = sooner.iter().filter_map(|lookup| lookup.located.as_ref());
+            located.for_each(|(table, place)| table.will_need(place));
         }
     }
 }

@@ -41,13 +41,17 @@ struct Span {
     keys: Option<KeyRange>,
     /// Its layer's rank, and its sequence number.
     cover: Option<(usize, Seq)>,
+    /// All the keys that it covers.
+    covered: Option<KeyRange>,
 }
 
 impl Span {
     fn cover_of(&mut self, key: &[u8], view: &View, seq: Seq) -> Option<(usize, Seq)> {
         if !self.keys.as_ref().is_some_and(|keys| keys.contains(key)) {
             self.keys = Some(view.layers().span_around(key));
-            self.cover = view.layers().newest_cover(key, seq).map(|cover| (cover.rank, cover.seq));
+            let cover = view.layers().newest_cover(key, seq);
+            self.cover = cover.map(|cover| (cover.rank, cover.seq));
+            self.covered = cover.map(|cover| cover.range.clone());
         }
         self.cover
     }
@@ -213,9 +217,11 @@ impl Scan {
                     skipped.note(newest.key(), newest.table().is_some());
                     self.merged.advance()?;
                 }
-                (Finding::Covered, Some(newest)) => {
-                    if let Some(cover) = self.view.layers().newest_cover(newest.key(), self.seq) {
-                        self.merged.skip(cover.rank, cover.range)?;
+                (Finding::Covered, Some(_)) => {
+                    if let Some(Span { cover: Some((rank, _)), covered: Some(range), .. }) =
+                        self.span.as_deref()
+                    {
+                        self.merged.skip(*rank, range)?;
                     }
                 }
             }
