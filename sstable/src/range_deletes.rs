@@ -26,7 +26,9 @@ impl RangeDeletes {
     /// One delete.
     pub fn single(range: KeyRange, seq: Seq) -> Self {
         let mut deletes = Self::default();
-        deletes.push(range, Seqs::from_slice(&[seq]));
+        if !range.is_empty() {
+            deletes.push(range, Seqs::from_slice(&[seq]));
+        }
         deletes
     }
 
@@ -82,7 +84,7 @@ impl RangeDeletes {
     /// The part that lies within `range`.
     pub fn clipped(&self, range: &KeyRange) -> Self {
         let mut clipped = Self::default();
-        for fragment in self.overlapping(range) {
+        for fragment in self.overlapping(range).iter().filter(|_| !range.is_empty()) {
             clipped.push(fragment.range.intersection(range), fragment.seqs.clone());
         }
         clipped
@@ -95,27 +97,32 @@ impl RangeDeletes {
         let mut sides = [&self.0[..], &other.0[..]];
         let mut done_before = Bytes::default();
         loop {
+            // Most fragments overlap nothing, and are taken as they are.
+            let mut has_taken = false;
+            for side in [0, 1] {
+                let next = sides[1 - side].first().map(|next| &next.range.start);
+                let is_alone = |Fragment { range, .. }: &&Fragment| {
+                    next.is_none_or(|next| !range.end.is_after(next))
+                };
+                if sides[side].first().is_some_and(|front| front.range.start >= done_before) {
+                    while let Some((Fragment { range, seqs }, rest)) =
+                        sides[side].split_first().filter(|(front, _)| is_alone(front))
+                    {
+                        let mut seqs = Seqs::from_slice(seqs);
+                        thin(&mut seqs);
+                        union.push(range.clone(), seqs);
+                        (sides[side], has_taken) = (rest, true);
+                    }
+                }
+            }
+            if has_taken {
+                continue;
+            }
             let fronts = sides.map(<[Fragment]>::first);
             let fronts = || fronts.into_iter().flatten();
             let Some(first) = fronts().map(|fragment| &fragment.range.start).min() else {
                 return union;
             };
-            // Most fragments overlap nothing, and are taken as they are.
-            let is_alone = |side: usize| {
-                let Fragment { range, .. } = sides[side].first()?;
-                let next = sides[1 - side].first();
-                let is_alone = range.start >= done_before
-                    && next.is_none_or(|next| !range.end.is_after(&next.range.start));
-                is_alone.then_some(side)
-            };
-            if let Some(fragment) =
-                is_alone(0).or_else(|| is_alone(1)).and_then(|side| sides[side].split_off_first())
-            {
-                let mut seqs = Seqs::from_slice(&fragment.seqs);
-                thin(&mut seqs);
-                union.push(fragment.range.clone(), seqs);
-                continue;
-            }
             // The piece runs to the nearest place where a fragment starts or ends.
             let start = first.max(&done_before).clone();
             let (mut end, mut seqs) = (End::Unbounded, Seqs::new());
@@ -139,9 +146,11 @@ impl RangeDeletes {
         }
     }
 
+    /// The range must not be empty.
+    #[inline(always)]
     fn push(&mut self, range: KeyRange, seqs: Seqs) {
         match self.0.last_mut() {
-            _ if seqs.is_empty() || range.is_empty() => {}
+            _ if seqs.is_empty() => {}
             Some(last) if last.seqs == seqs && last.range.end.key() == Some(&range.start) => {
                 last.range.end = range.end;
             }

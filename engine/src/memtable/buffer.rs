@@ -20,7 +20,7 @@ pub(crate) struct Buffer {
 }
 
 impl Buffer {
-    const SET_RATIO: usize = 3;
+    const SET_RATIO: usize = 2;
 
     pub fn new(log: u64, memtable: Arc<Memtable>) -> Self {
         Self { log, memtable, range_deletes: Vec::new(), own_seq: None }

@@ -63,11 +63,16 @@ impl<'a> Lookup<'a> {
             }
             lookup.tables.push(table);
         }
-        // A present key is most likely in the oldest run. This is done while the lines load.
-        if let Some(Some(oldest)) = lookup.tables.last() {
-            oldest.prefetch_index(key);
-        }
         lookup
+    }
+
+    /// Uses the wait for the filters to start on the index of the oldest run, where a present key
+    /// most likely is.
+    #[inline]
+    pub fn prefetch_index(&self) {
+        if let Some(Some(oldest)) = self.tables.last() {
+            oldest.prefetch_index(self.key);
+        }
     }
 
     #[inline]

@@ -78,7 +78,9 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn resolve(&self, key: &[u8], value: Option<&mut Bytes>) -> Result<Resolution> {
         self.check(key)?;
-        Lookup::new(self, key).run(value, &mut Counting::new(self.space))
+        let lookup = Lookup::new(self, key);
+        lookup.prefetch_index();
+        lookup.run(value, &mut Counting::new(self.space))
     }
 
     #[inline]

@@ -10,7 +10,7 @@ use crate::Result;
 const GROUP_KEYS: usize = 64;
 /// How many keys ahead of its get a row is prefetched. Its block's front comes twice as early.
 /// Spreading prefetches among the gets matters: the processor drops those of a long burst.
-const LEAD_KEYS: usize = 2;
+const LEAD_KEYS: usize = 3;
 
 impl Reader<'_> {
     pub fn multi_get(&self, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Option<Bytes>>> {

@@ -93,6 +93,7 @@ impl Horizon {
     }
 
     /// Of the range deletes over one fragment, keeps the newest of each stripe.
+    #[inline]
     pub fn thin(&self, seqs: &mut Seqs) {
         seqs.dedup_by(|older, newer| self.same_stripe(*older, *newer));
     }
