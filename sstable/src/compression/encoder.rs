@@ -10,6 +10,8 @@ const MAX_DISTANCE: usize = u16::MAX as usize;
 /// The format ends each block with this many literals, and starts no match in its last 12 bytes.
 const LAST_LITERALS: usize = 5;
 const MATCH_MARGIN: usize = 12;
+/// A shorter match saves almost no space, and takes as long to decode as a long one.
+const MIN_USEFUL_MATCH: usize = 6;
 const SLOT_BITS: u32 = 13;
 /// Every position is tried for this many bytes after a match, where text most often has another.
 const CAREFUL_BYTES: usize = 6;
@@ -67,6 +69,7 @@ impl Encoder {
         while position <= last_start {
             let bytes = u64::from_le_bytes(*value[position..].first_chunk()?);
             let found = self.match_at(value, done, position, bytes as u32);
+            let found = found.filter(|found| found.len >= MIN_USEFUL_MATCH);
             self.in_value[slot(bytes as u32)] = position as u16;
             if found.is_some() {
                 return found;
