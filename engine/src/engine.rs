@@ -222,7 +222,6 @@ impl Engine {
         drop((catalog, turn));
         self.sweep();
         self.folder.unlock();
-        crate::memtable::release_spare_memory();
         flushed.and(synced)
     }
 }

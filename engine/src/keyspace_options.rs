@@ -76,8 +76,8 @@ impl KeyspaceOptions {
 
     /// A function of key and value that may change or drop rows as compaction rewrites them.
     ///
-    /// It runs on background threads, perhaps many times for one row, and must not write to the
-    /// database. It never changes what an open snapshot sees.
+    /// It may run on several threads at once, and many times for one row. It must not write to
+    /// the database. It never changes what an open snapshot sees.
     /// [`Db::compact`](crate::Db::compact) passes every other row through it.
     ///
     /// ```

@@ -99,6 +99,7 @@ impl Engine {
         }
         self.board_changed.notify_all();
         waited?;
+        self.check_open()?;
         let job = entry().and_then(|entry| {
             let first = entry.tree.runs.iter().position(|run| wanted.contains(&run.id))?;
             choose(&self.planner(&board.claimed, true), &entry, first)

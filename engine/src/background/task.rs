@@ -1,5 +1,5 @@
-use std::io;
 use std::panic::resume_unwind;
+use std::sync::mpsc::{self, SendError};
 use std::thread::{self, JoinHandle};
 
 /// One piece of work that goes on beside its caller, who prepares the next meanwhile.
@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 pub(crate) struct Task<T>(Option<Outcome<T>>);
 
 enum Outcome<T> {
-    Coming(JoinHandle<T>),
+    Coming(JoinHandle<Option<T>>),
     Ready(T),
 }
 
@@ -16,23 +16,33 @@ impl<T> Task<T> {
         Self(None)
     }
 
-    /// Starts `work` on a thread of its own or, in a simulation without `threads`, does it now.
-    pub fn start(threads: bool, work: impl FnOnce() -> T + Send + 'static) -> io::Result<Self>
+    /// Starts `work` on a thread of its own. Without `threads`, or if the system has none to
+    /// spare, it does the work now.
+    pub fn start<F>(threads: bool, work: F) -> Self
     where
+        F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        Ok(Self(Some(match threads {
-            true => {
-                Outcome::Coming(thread::Builder::new().name("seekless-task".into()).spawn(work)?)
-            }
-            false => Outcome::Ready(work()),
-        })))
+        // The work is handed over only once there is a thread to take it.
+        let (sender, receiver) = mpsc::channel::<F>();
+        let take_work = move || receiver.recv().ok().map(|work| work());
+        let thread =
+            threads.then(|| thread::Builder::new().name("seekless-task".into()).spawn(take_work));
+        Self(Some(match thread {
+            Some(Ok(thread)) => match sender.send(work) {
+                Ok(()) => Outcome::Coming(thread),
+                Err(SendError(work)) => Outcome::Ready(work()),
+            },
+            _ => Outcome::Ready(work()),
+        }))
     }
 
     /// The work's outcome, unless there was no work or it has been taken.
     pub fn wait(&mut self) -> Option<T> {
         Some(match self.0.take()? {
-            Outcome::Coming(thread) => thread.join().unwrap_or_else(|panic| resume_unwind(panic)),
+            Outcome::Coming(thread) => {
+                thread.join().unwrap_or_else(|panic| resume_unwind(panic))?
+            }
             Outcome::Ready(outcome) => outcome,
         })
     }

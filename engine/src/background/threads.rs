@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::{MAX_COMPACTIONS, TICKS_UNTIL_IDLE};
 use crate::engine::Engine;
-use crate::memtable::release_spare_memory;
+use crate::memtable::{SpareMemoryKeeper, release_spare_memory};
 use crate::{Error, Result};
 
 /// Half of the second within which a relaxed write is synced, to leave time for the sync itself.
@@ -39,6 +39,7 @@ impl Threads {
         let (timer, stopped) = mpsc::channel();
         self.timer = Some(timer);
         self.spawn("seekless-timer", engine, move |engine| {
+            let _keeper = SpareMemoryKeeper::new();
             let mut pause = TICK;
             while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 let started = Instant::now();

@@ -12,9 +12,9 @@ use smallvec::SmallVec;
 
 use super::retain::{Entry, Retention, Stack};
 use super::{NewRun, RunWriter, Target};
+use crate::Result;
 use crate::read::{Layers, Merged};
 use crate::version::read_error;
-use crate::{Error, Result};
 
 /// Work is abandoned no sooner than this, so that short jobs finish even in short-lived programs.
 const MIN_ABANDONED_BYTES: usize = 8 << 20;
@@ -82,14 +82,19 @@ impl Rewrite<'_> {
         let mut ranges = starts.zip(ends).map(|(start, end)| KeyRange::between(start, end));
         let first = ranges.next().unwrap_or_else(KeyRange::all);
         thread::scope(|scope| {
-            let spawn = |range| {
-                thread::Builder::new().spawn_scoped(scope, move || self.run(target.clone(), &range))
+            let start = |range: KeyRange| {
+                let own = range.clone();
+                let thread = thread::Builder::new()
+                    .spawn_scoped(scope, move || self.run(target.clone(), &own));
+                thread.map_err(|_| range)
             };
-            let others: Vec<_> = ranges.map(spawn).collect();
+            let others: Vec<_> = ranges.map(start).collect();
             others.into_iter().try_fold(self.run(target.clone(), &first)?, |run, other| {
-                let other = other
-                    .map_err(|error| Error::io("start a thread for", &target.folder.path, error))?;
-                Ok(run.followed_by(other.join().unwrap_or_else(|panic| resume_unwind(panic))?))
+                Ok(run.followed_by(match other {
+                    Ok(thread) => thread.join().unwrap_or_else(|panic| resume_unwind(panic))?,
+                    // The system had no thread to spare.
+                    Err(range) => self.run(target.clone(), &range)?,
+                }))
             })
         })
     }

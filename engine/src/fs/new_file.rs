@@ -16,11 +16,19 @@ pub(crate) struct NewFile {
     piece_offset: u64,
     /// The write of the piece before, which gives its buffer back.
     writing: Task<io::Result<Vec<u8>>>,
+    has_hole: bool,
 }
 
 impl NewFile {
     pub(super) fn new(file: Arc<dyn WriteFile>, threads: bool) -> Self {
-        Self { file, threads, piece: Vec::new(), piece_offset: 0, writing: Task::none() }
+        Self {
+            file,
+            threads,
+            piece: Vec::new(),
+            piece_offset: 0,
+            writing: Task::none(),
+            has_hole: false,
+        }
     }
 
     /// Writes what is left and syncs the file. Returns its length.
@@ -30,9 +38,16 @@ impl NewFile {
         Ok(self.piece_offset)
     }
 
+    /// Waits for the piece before. Its failure leaves a hole, so every later call fails too.
+    fn wait(&mut self) -> io::Result<Option<Vec<u8>>> {
+        if self.has_hole {
+            return Err(io::Error::other("an earlier write to the file failed"));
+        }
+        self.writing.wait().transpose().inspect_err(|_| self.has_hole = true)
+    }
+
     fn send_piece(&mut self) -> io::Result<()> {
-        let spare =
-            self.writing.wait().transpose()?.unwrap_or_else(|| Vec::with_capacity(PIECE_BYTES));
+        let spare = self.wait()?.unwrap_or_else(|| Vec::with_capacity(PIECE_BYTES));
         let (file, mut piece) = (self.file.clone(), std::mem::replace(&mut self.piece, spare));
         let range = self.piece_offset..self.piece_offset + piece.len() as u64;
         self.piece_offset = range.end;
@@ -41,7 +56,7 @@ impl NewFile {
             file.start_writeback(range);
             piece.clear();
             Ok(piece)
-        })?;
+        });
         Ok(())
     }
 }
@@ -57,7 +72,7 @@ impl Write for NewFile {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.writing.wait().transpose()?;
+        self.wait()?;
         self.file.write_at(self.piece_offset, &self.piece)?;
         self.piece_offset += self.piece.len() as u64;
         self.piece.clear();

@@ -206,7 +206,7 @@ impl BulkLoad {
             self.runs.extend(self.writing.wait().transpose()?.unwrap_or_default());
             engine.check_writable()?;
             let shared = engine.clone();
-            let task = Task::start(engine.options.environment.threads, move || {
+            self.writing = Task::start(engine.options.environment.threads, move || {
                 let (folder, options, catalog) =
                     (&shared.folder, &shared.options, shared.catalog.load_full());
                 let runs = buffers.into_iter().map(|(space, buffer)| {
@@ -218,8 +218,6 @@ impl BulkLoad {
                 });
                 runs.collect()
             });
-            self.writing =
-                task.map_err(|error| Error::io("start a thread for", &engine.folder.path, error))?;
             Ok(())
         })?;
         self.memtables = self.memtables.successor(0);

@@ -12,7 +12,8 @@ impl Engine {
         self.check_open()?;
         // Holding catalogs keeps our own compactions from deleting the files.
         let _in_use_before = self.catalog.load_full();
-        let (catalog, _) = read_database(&self.folder, None, &Catalog::default())?;
+        let (catalog, _) =
+            read_database(&self.folder, self.options.filter_budget_bytes, &Catalog::default())?;
         let _in_use_after = self.catalog.load_full();
         for file in catalog.values() {
             file.values.verify().map_err(|error| file.stored.read_error(error))?;

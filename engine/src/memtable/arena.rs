@@ -4,6 +4,7 @@
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use memmap2::MmapMut;
 use parking_lot::Mutex;
@@ -19,6 +20,25 @@ const MAX_SPARE_BYTES: usize = 32 << 20;
 /// The mappings of flushed memtables. Fresh memory costs a fault for each page, which would take
 /// a busy writer a quarter of its time.
 static SPARE_MAPPINGS: Mutex<Vec<MmapMut>> = Mutex::new(Vec::new());
+
+static KEEPERS: AtomicUsize = AtomicUsize::new(0);
+
+/// Memory is kept for reuse only while one of these lives. Its holder releases it now and then.
+pub(crate) struct SpareMemoryKeeper(());
+
+impl SpareMemoryKeeper {
+    pub fn new() -> Self {
+        KEEPERS.fetch_add(1, Relaxed);
+        Self(())
+    }
+}
+
+impl Drop for SpareMemoryKeeper {
+    fn drop(&mut self) {
+        KEEPERS.fetch_sub(1, Relaxed);
+        release_spare_memory();
+    }
+}
 
 /// Gives the memory of flushed memtables back to the system.
 pub(crate) fn release_spare_memory() {
@@ -79,7 +99,7 @@ impl Block {
 impl Drop for Block {
     fn drop(&mut self) {
         match self.mapping.take() {
-            Some(mapping) if mapping.len() <= MAX_SPARE_BYTES => {
+            Some(mapping) if mapping.len() <= MAX_SPARE_BYTES && KEEPERS.load(Relaxed) > 0 => {
                 SPARE_MAPPINGS.lock().push(mapping)
             }
             Some(_) => {}

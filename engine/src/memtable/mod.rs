@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use seekless_filter::HyperLogLog;
 use seekless_sstable::{Kind, Seq, Version};
 
-pub(crate) use arena::release_spare_memory;
+pub(crate) use arena::{SpareMemoryKeeper, release_spare_memory};
 pub(crate) use buffer::Buffer;
 pub(crate) use cursor::MemtableCursor;
 pub(crate) use record::Versions;
