@@ -8,6 +8,7 @@ use super::Job;
 use crate::Result;
 use crate::compaction::{Compaction, Planner};
 use crate::engine::Engine;
+use crate::memtable::release_spare_memory;
 use crate::read::{SKIPPED_ROWS_PER_JOB, SkippedRows};
 use crate::version::{KeyspaceEntry, KeyspaceId, Space};
 use crate::write::Writer;
@@ -40,6 +41,8 @@ impl Engine {
             return Ok(());
         }
         self.write(self.options.durability, |_| Ok(()))?;
+        // Writes have paused, so the merges to come can have this memory.
+        release_spare_memory();
         let mut board = self.board.lock();
         board.idle_waiters += 1;
         self.board_changed.notify_all();
@@ -54,12 +57,13 @@ impl Engine {
         });
         board.idle_waiters -= 1;
         drop(board);
-        crate::memtable::release_spare_memory();
+        release_spare_memory();
         outcome
     }
 
     /// Merges all of a keyspace's tables that overlap `range` into its oldest run.
     pub fn compact_range(&self, id: KeyspaceId, range: &KeyRange) -> Result<()> {
+        release_spare_memory();
         while self.compact_once(id, |planner, entry, _| planner.drop_covered(entry))? {}
         self.compact_once(id, |_, entry, first| {
             let job = Compaction::to_bottom(entry, first, range.clone());

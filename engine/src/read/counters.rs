@@ -71,18 +71,12 @@ type Cell = CachePadded<[AtomicU64; FIELDS]>;
 pub(crate) struct Counters([OnceLock<Box<[Cell]>>; BUCKETS]);
 
 impl Counters {
-    #[inline]
-    pub(super) fn add(&self, slot: Slot, counts: Counts) {
+    #[inline(always)]
+    pub(super) fn tally(&self, slot: Slot) -> Tally<'_> {
         let bucket = slot.0.ilog2();
         let cells = self.0[bucket as usize]
             .get_or_init(|| (0..1 << bucket).map(|_| Default::default()).collect());
-        for (field, count) in cells[slot.0 - (1 << bucket)].iter().zip(counts.fields()) {
-            match count {
-                0 => {}
-                _ if slot == Slot::SHARED => drop(field.fetch_add(count, Relaxed)),
-                _ => field.store(field.load(Relaxed) + count, Relaxed),
-            }
-        }
+        Tally { slot, cell: &cells[slot.0 - (1 << bucket)] }
     }
 
     pub fn total(&self) -> Counts {
@@ -90,6 +84,25 @@ impl Counters {
         cells
             .map(|cell| Counts::from_fields(cell.each_ref().map(|field| field.load(Relaxed))))
             .sum()
+    }
+}
+
+/// One thread's part of some [`Counters`].
+pub(super) struct Tally<'a> {
+    pub slot: Slot,
+    cell: &'a Cell,
+}
+
+impl Tally<'_> {
+    #[inline(always)]
+    pub fn add(&self, counts: Counts) {
+        for (field, count) in self.cell.iter().zip(counts.fields()) {
+            match count {
+                0 => {}
+                _ if self.slot == Slot::SHARED => drop(field.fetch_add(count, Relaxed)),
+                _ => field.store(field.load(Relaxed) + count, Relaxed),
+            }
+        }
     }
 }
 

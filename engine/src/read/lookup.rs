@@ -4,7 +4,7 @@ use seekless_filter::{BlockedBloom, KeyHash};
 use seekless_sstable::{BlockPlace, Bytes, Kind};
 use smallvec::SmallVec;
 
-use super::counters::Slot;
+use super::counters::{Slot, Tally};
 use super::layers::newest_through;
 use super::resolve::Resolver;
 use super::{Counts, Reader, Resolution};
@@ -162,28 +162,25 @@ impl<'a> Lookup<'a> {
 }
 
 /// Counts a lookup for its keyspace, and each probe for its table.
-pub(super) struct Counting<'a> {
-    space: &'a Space,
-    slot: Slot,
-}
+pub(super) struct Counting<'a>(Tally<'a>);
 
 impl<'a> Counting<'a> {
     #[inline]
     pub fn new(space: &'a Space) -> Self {
-        let slot = Slot::of_this_thread();
-        space.counters.add(slot, Counts::LOOKUP);
-        Self { space, slot }
+        let tally = space.counters.tally(Slot::of_this_thread());
+        tally.add(Counts::LOOKUP);
+        Self(tally)
     }
 }
 
 impl Observer for Counting<'_> {
-    #[inline]
+    #[inline(always)]
     fn table(&mut self, _run: usize, table: &LiveTable, probe: Probe) {
         let counts = match probe {
             Probe::RuledOut => Counts::SEEK_AVOIDED,
             Probe::Sought { filtered, found } => Counts::seek(filtered, found),
         };
-        self.space.counters.add(self.slot, counts);
-        table.counters.add(self.slot, counts);
+        self.0.add(counts);
+        table.counters.tally(self.0.slot).add(counts);
     }
 }
