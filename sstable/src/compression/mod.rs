@@ -117,3 +117,39 @@ impl Compressor {
         Some(&self.output)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Words, runs and noise, so that matches are near, far, overlapping and absent.
+    fn sample(rng: &mut fastrand::Rng, pieces: usize) -> Vec<u8> {
+        let piece = |_| match rng.u8(..4) {
+            0 => vec![rng.u8(..); rng.usize(..300)],
+            1 => (0..rng.usize(..40)).map(|_| rng.u8(..)).collect(),
+            _ => format!("\"field {}\": true, ", rng.u8(..12)).into_bytes(),
+        };
+        (0..pieces).flat_map(piece).collect()
+    }
+
+    #[test]
+    fn our_blocks_and_those_of_lz4_flex_are_interchangeable() {
+        let rng = &mut fastrand::Rng::with_seed(1);
+        for dictionary_pieces in [0, 1, 100] {
+            let dictionary = sample(rng, dictionary_pieces);
+            let mut encoder = encoder::Encoder::new(Dictionary::new(&dictionary));
+            for pieces in (0..400).map(|round| round % 20).chain([3000]) {
+                let (value, mut ours) = (sample(rng, pieces), Vec::new());
+                encoder.encode(&value, &mut ours);
+                let decoded =
+                    lz4_flex::block::decompress_with_dict(&ours, value.len(), &dictionary);
+                assert_eq!(decoded.ok().as_ref(), Some(&value));
+
+                let theirs = lz4_flex::block::compress_with_dict(&value, &dictionary);
+                let mut out = vec![0; value.len() + decoder::SLACK_BYTES];
+                let len = decoder::decode(&theirs, &dictionary, &mut out);
+                assert_eq!(len.map(|len| &out[..len]), Some(&value[..]));
+            }
+        }
+    }
+}
