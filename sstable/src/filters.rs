@@ -169,7 +169,7 @@ impl FilterBuilder {
         if bits == 0.0 {
             return Ok(TableFilters::default());
         }
-        let build = |Hashes(chunks): &Hashes| {
+        let build = |Hashes(chunks): &Hashes| -> Result<BlockedBloom> {
             let mut filter =
                 BlockedBloom::with_bits_per_key(chunks.iter().map(Vec::len).sum(), bits)
                     .map_err(|_| Error::invalid_input("the bits per key are out of range"))?;
@@ -177,9 +177,6 @@ impl FilterBuilder {
             Ok(filter)
         };
         let prefixes = (self.rule).map(|rule| build(&self.prefixes).map(|filter| (rule, filter)));
-        Ok(TableFilters {
-            keys: Some(build(&self.keys)?),
-            prefixes: prefixes.transpose().map_err(|error: Error| error)?,
-        })
+        Ok(TableFilters { keys: Some(build(&self.keys)?), prefixes: prefixes.transpose()? })
     }
 }

@@ -11,6 +11,8 @@ const GROUP_KEYS: usize = 64;
 /// How many keys ahead of its get a row is prefetched. Its block's front comes twice as early.
 /// Spreading prefetches among the gets matters: the processor drops those of a long burst.
 const LEAD_KEYS: usize = 3;
+/// Reading the clock costs as much as a prefetch, so it is not read after each.
+const KEYS_PER_CLOCK_READING: usize = 4;
 
 impl Reader<'_> {
     pub fn multi_get(&self, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Option<Bytes>>> {
@@ -59,8 +61,8 @@ impl Fetcher<'_, '_> {
         if let Some(Lookup { hash, located: Some((table, place)), .. }) = sooner.first() {
             table.prefetch_row(place, *hash);
         }
-        // Reading the clock costs as much as a prefetch, so it is not read after each.
-        if index % 4 == LEAD_KEYS && self.watch.take_if(DiskWatch::has_waited).is_some() {
+        let reads_clock = (index - LEAD_KEYS).is_multiple_of(KEYS_PER_CLOCK_READING);
+        if reads_clock && self.watch.take_if(DiskWatch::has_waited).is_some() {
             let located = sooner.iter().filter_map(|lookup| lookup.located.as_ref());
             located.for_each(|(table, place)| table.will_need(place));
         }
