@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use parking_lot::MutexGuard;
 use seekless_sstable::KeyRange;
 
 use super::Job;
@@ -24,6 +25,23 @@ impl Engine {
         self.wait_for_flushes_before(active_log)
     }
 
+    /// Keeps other writers out, from a moment at which all that `needs_flush` minds is in tables.
+    pub fn flush_and_take_turn(
+        &self,
+        needs_flush: impl Fn() -> bool,
+    ) -> Result<MutexGuard<'_, Writer>> {
+        // Most of the flushing can be done before other writers have to wait.
+        if needs_flush() {
+            self.flush()?;
+        }
+        let mut writer = self.writer.lock();
+        self.check_writable()?;
+        if needs_flush() {
+            self.flush_in_turn(&mut writer)?;
+        }
+        Ok(writer)
+    }
+
     /// A flush for a caller who must keep other writers out.
     pub fn flush_in_turn(&self, writer: &mut Writer) -> Result<()> {
         self.rotate(writer)?;
@@ -40,6 +58,7 @@ impl Engine {
         if self.options.read_only {
             return Ok(());
         }
+        // Even an empty write freezes memtables that are full, which makes their flush due.
         self.write(self.options.durability, |_| Ok(()))?;
         // Writes have paused, so the merges to come can have this memory.
         release_spare_memory();
@@ -98,8 +117,10 @@ impl Engine {
         let waited = self
             .wait_until(&mut board, |board| !wanted.iter().any(|run| board.claimed.contains(run)));
         for run in &wanted {
-            let place = board.reserved.iter().position(|reserved| reserved == run);
-            place.map(|place| board.reserved.swap_remove(place));
+            // Another caller may have reserved the same run, so only one entry goes.
+            if let Some(place) = board.reserved.iter().position(|reserved| reserved == run) {
+                board.reserved.swap_remove(place);
+            }
         }
         self.board_changed.notify_all();
         waited?;

@@ -1,68 +1,34 @@
-use std::io::Write;
 use std::path::Path;
 
-use seekless_sstable::Source;
-
-use super::make_database;
+use super::new_database::make_database;
 use crate::Result;
 use crate::engine::Engine;
-use crate::fs::{NewFile, StoredFile};
-use crate::version::Catalog;
+use crate::memtable::Buffer;
+use crate::version::{Catalog, KeyspaceId};
 
 impl Engine {
-    /// A flush covers all keyspaces at once, so the tables alone are one instant.
     pub fn checkpoint(&self, path: &Path) -> Result<()> {
         make_database(path, &self.options, |folder| {
-            // Most of the flushing can be done before writers have to wait. They must wait for the
-            // rest, since an ingest could otherwise enter the tables ahead of an earlier write.
-            let mut writer = None;
-            if !self.options.read_only {
-                self.flush()?;
-                let writer = writer.insert(self.writer.lock());
-                self.check_writable()?;
-                self.flush_in_turn(writer)?;
-            }
-            let turn = self.catalog_turn.lock();
-            self.check_open()?;
-            let mut catalog = Catalog::clone(&self.catalog.load());
-            // A read-only handle cannot flush, so what it replayed is written into the copy.
-            let entries = catalog.keyspaces.iter().filter(|_| self.options.read_only);
-            let buffers: Vec<_> = entries
-                .filter_map(|(&id, entry)| Some((id, entry.space.view().buffers.first()?.clone())))
-                .collect();
-            drop((turn, writer));
-
-            let tables = catalog.tables().map(|table| (&table.file.stored, &table.file.source));
-            for (file, source) in
-                tables.chain(catalog.values().map(|file| (&file.stored, &file.source)))
-            {
-                folder.link_or_copy(file, |copy, out| copy_file(file, &**source, copy, out))?;
-            }
+            let (mut catalog, buffers) = self.one_instant()?;
             folder.skip_numbers_below(self.folder.next_number());
-            catalog.add_buffers(
-                buffers.iter().map(|(id, buffer)| (*id, buffer)),
-                folder,
-                &self.options,
-            )?;
+            let buffers = buffers.iter().map(|(id, buffer)| (*id, buffer));
+            catalog.add_buffers(buffers, folder, &self.options)?;
             Ok(catalog)
         })
     }
-}
 
-fn copy_file(
-    file: &StoredFile,
-    source: &(dyn Source + 'static),
-    copy: &StoredFile,
-    out: &mut NewFile,
-) -> Result<()> {
-    const PIECE_BYTES: u64 = 4 << 20;
-    let mut scratch = Vec::new();
-    for start in (0..source.size_bytes()).step_by(PIECE_BYTES as usize) {
-        let end = source.size_bytes().min(start + PIECE_BYTES);
-        source.will_need(start..end);
-        let piece =
-            source.read(start..end, &mut scratch).map_err(|error| file.read_error(error.into()))?;
-        out.write_all(piece).map_err(|error| copy.write_error(error.into()))?;
+    /// Tables and buffers that between them hold every write so far.
+    fn one_instant(&self) -> Result<(Catalog, Vec<(KeyspaceId, Buffer)>)> {
+        // Writers are kept out, since an ingest could enter the tables ahead of an earlier write.
+        let can_flush = !self.options.read_only;
+        let _writer = can_flush.then(|| self.flush_and_take_turn(|| true)).transpose()?;
+        let _turn = self.catalog_turn.lock();
+        self.check_open()?;
+        let catalog = Catalog::clone(&self.catalog.load());
+        // Only a read-only handle still has buffers: one for each keyspace that its logs mention.
+        let buffers = (catalog.keyspaces.iter())
+            .filter_map(|(&id, entry)| Some((id, entry.space.view().buffers.first()?.clone())))
+            .collect();
+        Ok((catalog, buffers))
     }
-    Ok(())
 }

@@ -19,15 +19,7 @@ impl Engine {
         self.wait_for_fewer_runs_than(STOP_RUNS)?;
         // A buffer would hide the new tables, and so would its log when replayed.
         let has_buffers = || runs.iter().any(|(space, _)| !space.view().buffers.is_empty());
-        if has_buffers() {
-            // Most of the flushing can be done before other writers have to wait.
-            self.flush()?;
-        }
-        let mut writer = self.writer.lock();
-        self.check_writable()?;
-        if has_buffers() {
-            self.flush_in_turn(&mut writer)?;
-        }
+        let mut writer = self.flush_and_take_turn(has_buffers)?;
         self.sync_in_turn(&writer)?;
 
         let seq = writer.memtables.last_seq + 1;
@@ -43,8 +35,9 @@ impl Engine {
         })?;
         writer.memtables.last_seq = seq;
         self.visible_seq.fetch_max(seq, Release);
-        (ranges.iter())
-            .for_each(|(keyspace, range)| writer.tell_watchers_of_ingest(*keyspace, range));
+        for (keyspace, range) in &ranges {
+            writer.tell_watchers_of_ingest(*keyspace, range);
+        }
         self.wake_workers();
         Ok(())
     }

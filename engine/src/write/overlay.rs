@@ -5,20 +5,11 @@ use crate::read::Reader;
 use crate::version::Horizon;
 
 /// Writes that are not committed yet, as a layer that their author can read through.
+#[derive(Default)]
 pub(crate) struct Overlay {
     pub memtables: Memtables,
     /// How much of the record the memtables hold.
     applied_bytes: usize,
-}
-
-impl Default for Overlay {
-    fn default() -> Self {
-        Self {
-            // No log has this number.
-            memtables: Memtables::new(0, 0),
-            applied_bytes: 0,
-        }
-    }
 }
 
 impl Overlay {

@@ -1,5 +1,7 @@
 use std::fmt;
 
+use seekless_sstable::KeyRange;
+
 /// What [`Db::salvage`](crate::Db::salvage) rescued, and what it could not.
 #[derive(Clone, Debug, Default)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
@@ -36,6 +38,26 @@ pub struct Loss {
 }
 
 impl Loss {
+    pub(super) fn within(
+        keyspace: &str,
+        range: &KeyRange,
+        may_be_stale: bool,
+        cause: &str,
+    ) -> Self {
+        let (start, end) = (range.start.to_vec(), range.end.key().map(<[u8]>::to_vec));
+        Self { keyspace: Some(keyspace.into()), start, end, may_be_stale, cause: cause.into() }
+    }
+
+    pub(super) fn anywhere(cause: &str) -> Self {
+        Self {
+            keyspace: None,
+            start: Vec::new(),
+            end: None,
+            may_be_stale: true,
+            cause: cause.into(),
+        }
+    }
+
     /// Whether `key` of `keyspace` lies in the range.
     pub fn covers(&self, keyspace: &str, key: &[u8]) -> bool {
         self.keyspace.as_ref().is_none_or(|name| name == keyspace)

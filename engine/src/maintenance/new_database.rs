@@ -1,0 +1,88 @@
+//! Making a database out of finished files, which a checkpoint and a salvage both do.
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use seekless_sstable::Source;
+
+use crate::fs::{Folder, MANIFEST, MANIFEST_DRAFT, StoredFile};
+use crate::version::{Catalog, Manifest};
+use crate::{Error, Options, Result};
+
+const COPIED_PIECE_BYTES: u64 = 4 << 20;
+
+/// Makes a database in the new or empty folder at `path`, of the catalog that `gather` returns.
+/// `gather` may write files there, and those that lie elsewhere are linked or copied. A failure
+/// leaves the folder empty.
+pub(super) fn make_database(
+    path: &Path,
+    options: &Options,
+    gather: impl FnOnce(&Arc<Folder>) -> Result<Catalog>,
+) -> Result<()> {
+    let folder = Folder::new(path, options)?;
+    lock_if_empty(&folder)?;
+    let outcome = gather(&folder).and_then(|catalog| store(&catalog, &folder));
+    if outcome.is_err() {
+        // A write that reports failure may still have taken effect.
+        [MANIFEST, MANIFEST_DRAFT].into_iter().for_each(|name| drop(folder.remove(name)));
+    }
+    folder.sweep();
+    folder.unlock();
+    outcome
+}
+
+fn lock_if_empty(folder: &Folder) -> Result<()> {
+    folder.create_if_missing()?;
+    match folder.lock().and_then(|()| folder.list()) {
+        Ok(names) if names.is_empty() => Ok(()),
+        Ok(_) | Err(Error::Locked { .. }) => Err(Error::invalid(format!(
+            "{:?} is not empty; choose a new or empty folder",
+            folder.path
+        ))),
+        Err(error) => Err(error),
+    }
+}
+
+fn store(catalog: &Catalog, folder: &Arc<Folder>) -> Result<()> {
+    let tables = catalog.tables().map(|table| (&table.file.stored, &table.file.source));
+    let values = catalog.values().map(|file| (&file.stored, &file.source));
+    let files = tables.chain(values).map(|(file, source)| bring_into(folder, file, source));
+    let files = files.collect::<Result<Vec<_>>>()?;
+    folder.sync_parents()?;
+    folder.sync()?;
+    manifest_of(catalog, folder).write(folder)?;
+    files.iter().for_each(|file| file.keep());
+    Ok(())
+}
+
+fn bring_into(
+    folder: &Arc<Folder>,
+    file: &Arc<StoredFile>,
+    source: &Arc<dyn Source>,
+) -> Result<Arc<StoredFile>> {
+    if file.path == folder.path_of(file.name) {
+        return Ok(file.clone());
+    }
+    folder.link_or_copy(file, |copy, out| {
+        let mut scratch = Vec::new();
+        for start in (0..source.size_bytes()).step_by(COPIED_PIECE_BYTES as usize) {
+            let end = source.size_bytes().min(start + COPIED_PIECE_BYTES);
+            source.will_need(start..end);
+            let piece = source.read(start..end, &mut scratch);
+            let piece = piece.map_err(|error| file.read_error(error.into()))?;
+            out.write_all(piece).map_err(|error| copy.write_error(error.into()))?;
+        }
+        Ok(())
+    })
+}
+
+/// It lists no logs, and no rebuilt filters: each table has its own, to be rebuilt if need be.
+fn manifest_of(catalog: &Catalog, folder: &Folder) -> Manifest {
+    let mut manifest = catalog.manifest(folder.next_number());
+    manifest.last_seq = catalog.tables().map(|table| table.max_seq()).max().unwrap_or(0);
+    manifest.logs.clear();
+    let tables = manifest.keyspaces.iter_mut().flat_map(|(_, runs)| runs).flatten();
+    tables.for_each(|table| table.filters_file = None);
+    manifest
+}
