@@ -1,12 +1,10 @@
 use std::fmt;
 use std::ops::Deref;
 use std::path::Path;
-use std::sync::Arc;
 
 use seekless_sstable::KeyRange;
 
 use crate::engine::{Engine, Owner};
-use crate::limits::check_name;
 use crate::{
     Batch, BulkLoad, DEFAULT_KEYSPACE, Error, Keyspace, KeyspaceOptions, Options, Result,
     SalvageReport, Snapshot, Stats, Transaction,
@@ -52,24 +50,8 @@ impl Db {
 
     /// As [`keyspace`](Self::keyspace), and applies `options` for all of the keyspace's handles.
     pub fn keyspace_with(&self, name: &str, options: KeyspaceOptions) -> Result<Keyspace> {
-        check_name(name)?;
-        let (engine, owner) = (self.engine(), self.owner.clone());
-        engine.check_open()?;
-        let existing = engine.catalog.load().named(name).map(|entry| entry.space.clone());
-        match existing {
-            Ok(space) if options.is_empty() => return Ok(Keyspace { owner, space }),
-            Err(missing) if engine.options.read_only => return Err(missing),
-            _ => {}
-        }
-        let space = engine.commit(|catalog| {
-            let entry = match catalog.named(name).map(|entry| entry.space.clone()) {
-                Ok(space) => catalog.entry_mut(&space)?,
-                Err(_) => catalog.add_keyspace(name),
-            };
-            entry.settings = Arc::new(options.applied_to(&entry.settings)?);
-            Ok(entry.space.clone())
-        })?;
-        Ok(Keyspace { owner, space })
+        let space = self.engine().keyspace(name, options)?;
+        Ok(Keyspace { owner: self.owner.clone(), space })
     }
 
     /// The names of all keyspaces, in order. [`DEFAULT_KEYSPACE`] is among them.
@@ -84,10 +66,6 @@ impl Db {
     /// Deletes a keyspace and its data, durably, if it exists. Its handles then fail with
     /// [`Error::NoKeyspace`], in snapshots too. The default keyspace cannot be dropped.
     pub fn drop_keyspace(&self, name: &str) -> Result<()> {
-        if name == DEFAULT_KEYSPACE {
-            let reason = "the default keyspace cannot be dropped; empty it with `delete_range`";
-            return Err(Error::invalid(reason));
-        }
         self.engine().drop_keyspace(name)
     }
 

@@ -36,6 +36,7 @@ use crate::{Durability, Result};
 const MAX_KEPT_RECORD_BYTES: usize = 4 << 20;
 
 /// What only the holder of the turn may touch.
+#[derive(Default)] // For a database that takes no writes.
 pub(crate) struct Writer {
     pub memtables: Memtables,
     /// The last write that asked for a sync, and its last sequence number.

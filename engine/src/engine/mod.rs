@@ -3,16 +3,21 @@
 //! Locks are taken in this order: `writer`, `catalog_turn`, `board`, and then any that a single
 //! value has for itself. A get takes none of them.
 
+mod keyspaces;
+mod owner;
+
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::Release};
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
 use crossbeam_utils::CachePadded;
 use parking_lot::{Condvar, Mutex};
+use seekless_sstable::Seq;
 use seekless_wal::{Log, Segment, WriteError};
 
-use crate::background::{Board, Threads};
-use crate::compaction::SLOW_RUNS;
+pub(crate) use owner::Owner;
+
+use crate::background::Board;
 use crate::environment::Clock;
 use crate::fs::{FileKind, Folder};
 use crate::stats::Totals;
@@ -43,32 +48,32 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    /// `logs` are the active log and the spare one.
+    /// `logs` are the active log and the spare one. A read-only handle has neither.
     pub fn new(
         options: Options,
         folder: Arc<Folder>,
         catalog: Catalog,
         logs: Option<[Segment; 2]>,
     ) -> Self {
-        let (active, spare_log) = logs.map(|[active, spare]| (active, spare)).unzip();
-        let active_number = active.as_ref().map_or(0, |active| active.id.number);
         let mut board = Board::default();
-        board.spare_log = spare_log;
+        let (writer, log, visible_seq) = match logs {
+            Some([active, spare]) => {
+                board.spare_log = Some(spare);
+                let writer = Writer::new(active.id.number, catalog.last_seq);
+                (writer, Some(Log::new(active)), catalog.last_seq)
+            }
+            // All that it loads was committed, so it has no writes to hold back.
+            None => (Writer::default(), None, Seq::MAX),
+        };
         Self {
-            // A read-only handle has no writes of its own to hold back.
-            visible_seq: AtomicU64::new(if options.read_only {
-                u64::MAX
-            } else {
-                catalog.last_seq
-            })
-            .into(),
             options,
             folder,
+            visible_seq: AtomicU64::new(visible_seq).into(),
             snapshots: CachePadded::default(),
-            writer: Mutex::new(Writer::new(active_number, catalog.last_seq)).into(),
+            writer: Mutex::new(writer).into(),
             catalog: ArcSwap::from_pointee(catalog),
             catalog_turn: Mutex::new(()),
-            log: active.map(Log::new).into(),
+            log: log.into(),
             board: Mutex::new(board).into(),
             board_changed: Condvar::new(),
             flush_wanted: AtomicBool::new(false),
@@ -162,97 +167,23 @@ impl Engine {
     pub fn commit<T>(&self, change: impl FnOnce(&mut Catalog) -> Result<T>) -> Result<T> {
         let _turn = self.catalog_turn.lock();
         let old = self.catalog.load_full();
+        // Closing itself still commits a flush. Only its last step takes the default keyspace away.
         if old.keyspaces.is_empty() {
             return Err(self.folder.closed());
         }
         let mut new = Catalog::clone(&old);
         let outcome = change(&mut new)?;
-        self.options.filter_budget_bytes.inspect(|&budget| new.shed_filters(budget));
+        if let Some(budget_bytes) = self.options.filter_budget_bytes {
+            new.shed_filters(budget_bytes);
+        }
         // Giving a keyspace a function changes nothing on disk, so even a read-only handle may.
         if new.manifest(0) != old.manifest(0) {
             self.log()?;
             self.check_not_stopped()?;
-            (new.store(&self.folder, &old)).map_err(|error| self.stop_writes(error))?;
+            new.store(&self.folder, &old).map_err(|error| self.stop_writes(error))?;
         }
         new.publish(&old);
         self.catalog.store(Arc::new(new));
         Ok(outcome)
-    }
-
-    pub fn drop_keyspace(&self, name: &str) -> Result<()> {
-        let mut writer = self.writer.lock();
-        self.check_writable()?;
-        let Ok(space) = self.catalog.load().named(name).map(|entry| entry.space.clone()) else {
-            return Ok(());
-        };
-        self.sync_in_turn(&writer)?;
-        self.commit(|catalog| Ok(catalog.keyspaces.remove(&space.id)))?;
-        writer.end_watchers(|watcher| watcher.keyspace == space.id);
-        self.totals.note_dropped(space.counters.total());
-        self.wake_workers();
-        Ok(())
-    }
-
-    /// Flushes, so that the logs hold nothing, and lets go of the folder.
-    fn close(&self, threads: &mut Threads) -> Result<()> {
-        if self.is_closing() {
-            return Ok(());
-        }
-        // Closing abandons long merges, so a program that only runs briefly would pile up runs. A
-        // failure is reported below.
-        let _ = self.wait_for_fewer_runs_than(SLOW_RUNS);
-        self.closing.store(true, Relaxed);
-        self.wake_workers();
-        let mut writer = self.writer.lock();
-        let flushed = match self.options.read_only {
-            true => Ok(()),
-            false => self.check_not_stopped().and_then(|()| self.flush_in_turn(&mut writer)),
-        };
-        // This does nothing after a flush. After a failed one, the log still saves the writes.
-        let synced = self.sync();
-        threads.stop(self);
-        writer.end_watchers(|_| true);
-        *writer = Writer::new(0, writer.memtables.last_seq);
-
-        let turn = self.catalog_turn.lock();
-        let catalog = self.catalog.swap(Arc::default());
-        for entry in catalog.keyspaces.values() {
-            entry.space.update(|view| view.gone(self.folder.closed()));
-        }
-        drop((catalog, turn));
-        self.sweep();
-        self.folder.unlock();
-        flushed.and(synced)
-    }
-}
-
-/// What handles hold. Dropping the last closes the database, which background threads therefore
-/// must not keep alive.
-pub(crate) struct Owner {
-    pub engine: Arc<Engine>,
-    threads: Mutex<Threads>,
-}
-
-impl Owner {
-    pub fn start(engine: Engine) -> Result<Arc<Self>> {
-        let owner = Self { engine: Arc::new(engine), threads: Mutex::default() };
-        let options = &owner.engine.options;
-        if options.environment.threads && !options.read_only {
-            let started = owner.threads.lock().start(&owner.engine);
-            started.map_err(|error| owner.engine.stop_writes(error))?;
-        }
-        Ok(Arc::new(owner))
-    }
-
-    pub fn close(&self) -> Result<()> {
-        self.engine.close(&mut self.threads.lock())
-    }
-}
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        if let Err(error) = self.close() {
-            tracing::error!(%error, "the database did not close cleanly");
-        }
     }
 }
