@@ -48,10 +48,11 @@ impl Clock for SystemClock {
     fn now(&self) -> Timestamp {
         let now = to_timestamp(SystemTime::now());
         let latest = self.latest.load(Relaxed);
+        // Checking first keeps readers from writing to it more than once a millisecond.
         if now.get() > latest {
             self.latest.fetch_max(now.get(), Relaxed);
         }
-        now.saturating_add(latest.saturating_sub(now.get()))
+        Timestamp::new(latest).map_or(now, |latest| latest.max(now))
     }
 
     fn salt(&self) -> u32 {

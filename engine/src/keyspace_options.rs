@@ -43,9 +43,8 @@ pub struct KeyspaceOptions {
 
 impl KeyspaceOptions {
     /// Whether tables written from now on compress their values. It is on in a new keyspace.
-    pub fn compression(mut self, compress: bool) -> Self {
-        self.compression = Some(compress);
-        self
+    pub fn compression(self, compress: bool) -> Self {
+        Self { compression: Some(compress), ..self }
     }
 
     /// Gives each table a filter of key prefixes too, so that a [`prefix`](crate::Keyspace::prefix)
@@ -62,23 +61,21 @@ impl KeyspaceOptions {
     /// assert_eq!(posts.prefix("ada/").count(), 1);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    pub fn prefix_filter(mut self, rule: impl Into<Option<PrefixRule>>) -> Self {
-        self.prefix_rule = Some(rule.into());
-        self
+    pub fn prefix_filter(self, rule: impl Into<Option<PrefixRule>>) -> Self {
+        Self { prefix_rule: Some(rule.into()), ..self }
     }
 
     /// The operator behind [`merge`](crate::Keyspace::merge). Once a keyspace has one, an operator
     /// with another name is refused.
-    pub fn merge_operator(mut self, operator: MergeOperator) -> Self {
-        self.merge_operator = Some(operator);
-        self
+    pub fn merge_operator(self, operator: MergeOperator) -> Self {
+        Self { merge_operator: Some(operator), ..self }
     }
 
     /// A function of key and value that may change or drop rows as compaction rewrites them.
     ///
     /// It may run on several threads at once, and many times for one row. It must not write to
     /// the database. It never changes what an open snapshot sees.
-    /// [`Db::compact`](crate::Db::compact) passes every other row through it.
+    /// [`Db::compact`](crate::Db::compact) passes it each row that no snapshot sees.
     ///
     /// ```
     /// use seekless::{KeyspaceOptions, Verdict};
@@ -96,11 +93,10 @@ impl KeyspaceOptions {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn compaction_filter(
-        mut self,
+        self,
         filter: impl Fn(&[u8], &[u8]) -> Verdict + Send + Sync + 'static,
     ) -> Self {
-        self.compaction_filter = Some(CompactionFilter(Arc::new(filter)));
-        self
+        Self { compaction_filter: Some(CompactionFilter(Arc::new(filter))), ..self }
     }
 
     pub(crate) fn is_empty(&self) -> bool {

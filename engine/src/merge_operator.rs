@@ -78,14 +78,14 @@ impl MergeOperator {
         &self.name
     }
 
-    fn built_in(name: &str, rule: Rule) -> Self {
-        Self { name: format!("{BUILT_IN_PREFIX}{name}").into(), rule, associative: true }
-    }
-
     /// The built-in operator with this [`name`](Self::name), if there is one.
     pub fn named(name: &str) -> Option<Self> {
         let mut built_in = [Self::counter(), Self::append()].into_iter();
         built_in.find(|operator| operator.name() == name)
+    }
+
+    fn built_in(name: &str, rule: Rule) -> Self {
+        Self { name: format!("{BUILT_IN_PREFIX}{name}").into(), rule, associative: true }
     }
 
     pub(crate) fn is_associative(&self) -> bool {

@@ -4,7 +4,6 @@ use crate::environment::Environment;
 use crate::{Error, Result};
 
 const MIN_WRITE_BUFFER_BYTES: usize = 1 << 10;
-const MAX_FILTER_BITS_PER_KEY: f64 = 64.0;
 
 /// What a write must survive before it returns and becomes visible.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -70,36 +69,31 @@ impl Options {
 
     /// The memory for all memtables of all keyspaces together: 128 MiB by default, and at least
     /// 1 KiB. Table sizes follow from it, so 64 KiB gives a test a deep tree.
-    pub fn write_buffer_bytes(mut self, bytes: usize) -> Self {
-        self.write_buffer_bytes = bytes;
-        self
+    pub fn write_buffer_bytes(self, bytes: usize) -> Self {
+        Self { write_buffer_bytes: bytes, ..self }
     }
 
     /// The average size of the table filters, from 0 (none) to 64. The default of 10 lets about
     /// 1% of absent keys through. Small runs get more than the average, and large ones less.
-    pub fn filter_bits_per_key(mut self, bits: f64) -> Self {
-        self.filter_size = FilterSize::BitsPerKey(bits);
-        self
+    pub fn filter_bits_per_key(self, bits: f64) -> Self {
+        Self { filter_size: FilterSize::BitsPerKey(bits), ..self }
     }
 
     /// Sizes the filters by a target in place of bits: the share of absent keys that cost a seek
     /// in a compacted keyspace.
-    pub fn filter_false_positive_rate(mut self, rate: f64) -> Self {
-        self.filter_size = FilterSize::Rate(rate);
-        self
+    pub fn filter_false_positive_rate(self, rate: f64) -> Self {
+        Self { filter_size: FilterSize::Rate(rate), ..self }
     }
 
     /// A cap on the memory of all table filters. As the data grows, filters are rebuilt in the
     /// background with fewer bits per key. There is no cap by default.
-    pub fn filter_budget_bytes(mut self, bytes: usize) -> Self {
-        self.filter_budget_bytes = Some(bytes);
-        self
+    pub fn filter_budget_bytes(self, bytes: usize) -> Self {
+        Self { filter_budget_bytes: Some(bytes), ..self }
     }
 
     /// With `false`, reads the same files without asking the filters: a benchmark's control.
-    pub fn use_filters(mut self, use_filters: bool) -> Self {
-        self.use_filters = use_filters;
-        self
+    pub fn use_filters(self, use_filters: bool) -> Self {
+        Self { use_filters, ..self }
     }
 
     /// With `true`, writes nothing and takes no lock, so it works on read-only media and beside a
@@ -115,9 +109,8 @@ impl Options {
     /// [`Error::Io`], where under a mapping the system raises `SIGBUS`. Beside a writer, a read-only
     /// handle with more such files than a quarter of the descriptor limit may find one deleted, and
     /// must then [`refresh`](crate::Db::refresh).
-    pub fn max_mapped_files(mut self, files: usize) -> Self {
-        self.max_mapped_files = files;
-        self
+    pub fn max_mapped_files(self, files: usize) -> Self {
+        Self { max_mapped_files: files, ..self }
     }
 
     pub(crate) fn average_filter_bits(&self) -> f64 {
@@ -134,7 +127,7 @@ impl Options {
 
     pub(crate) fn check(&self) -> Result<()> {
         let reason = match self.filter_size {
-            FilterSize::BitsPerKey(bits) if !(0.0..=MAX_FILTER_BITS_PER_KEY).contains(&bits) => {
+            FilterSize::BitsPerKey(bits) if !(0.0..=sizing::MAX_BITS_PER_KEY).contains(&bits) => {
                 format!("the filter bits per key must be from 0 to 64, not {bits}")
             }
             FilterSize::Rate(rate) if !(1e-6..1.0).contains(&rate) => {

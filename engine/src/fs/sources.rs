@@ -16,6 +16,7 @@ use super::{FileSystem, ReadFile};
 /// The system limits mappings per process, so they are counted across databases.
 static MAPPED_FILES: AtomicUsize = AtomicUsize::new(0);
 
+/// An open file, or none. The second `Arc` is there because an `ArcSwap` cannot hold a `dyn`.
 type Descriptor = ArcSwapOption<Arc<dyn ReadFile>>;
 
 pub(super) struct Sources {
@@ -55,6 +56,7 @@ impl Sources {
     }
 }
 
+/// A mapping that counts in [`MAPPED_FILES`] for as long as it lives.
 struct Mapped(Box<dyn Source>);
 
 impl Source for Mapped {
@@ -104,6 +106,7 @@ impl Positioned {
         Ok(action(&*file))
     }
 
+    /// Keeps `file` open, and closes the one that was opened longest ago if there is no room.
     fn hold(&self, file: Arc<dyn ReadFile>) {
         let mut open = self.sources.descriptors.lock();
         open.retain(|descriptor| descriptor.strong_count() > 0);

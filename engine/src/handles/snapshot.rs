@@ -21,10 +21,10 @@ use crate::{Bytes, Keyspace, Result};
 /// assert_eq!(before.get(&db, "apple")?.unwrap(), "green");
 #[doc = end!()]
 #[derive(Clone)]
-pub struct Snapshot(Arc<Instant>);
+pub struct Snapshot(Arc<OpenSnapshot>);
 
 /// An instant that is registered for as long as this lives.
-pub(super) struct Instant {
+pub(super) struct OpenSnapshot {
     owner: Arc<Owner>,
     pub seq: Seq,
     /// Whole views, where the sequence number cannot protect the instant: a compaction filter may
@@ -32,7 +32,7 @@ pub(super) struct Instant {
     pinned: BTreeMap<KeyspaceId, Arc<View>>,
 }
 
-impl Instant {
+impl OpenSnapshot {
     pub fn new(owner: Arc<Owner>) -> Self {
         let engine = &owner.engine;
         let is_read_only = engine.options.read_only;
@@ -51,29 +51,38 @@ impl Instant {
     pub fn reader<'a>(&self, keyspace: &'a Keyspace) -> Reader<'a> {
         let (engine, space, seq) = (keyspace.engine(), &keyspace.space, self.seq);
         let reader = Reader { engine, space, view: space.view(), seq };
-        let view = match (keyspace.check_belongs_to(&self.owner), self.pinned.get(&space.id)) {
-            (Err(error), _) => Arc::new(reader.view.gone(error)),
-            _ if reader.view.check().is_err() => return reader,
-            (_, Some(pinned)) if Arc::ptr_eq(&pinned.settings, &reader.view.settings) => {
-                pinned.clone()
-            }
-            (_, Some(pinned)) => {
-                // The merge operator may have been given since.
-                let mut view = View::clone(pinned);
-                view.settings = reader.view.settings.clone();
-                Arc::new(view)
-            }
+        if let Err(error) = keyspace.check_belongs_to(&self.owner) {
+            let view = reader.view.gone(error);
+            return reader.through(Arc::new(view));
+        }
+        match self.pinned_view(space.id, &reader.view) {
+            Some(view) => reader.through(view),
+            None => reader,
+        }
+    }
+
+    /// The view to read in place of the keyspace's `current` one, if that will not do.
+    #[inline]
+    fn pinned_view(&self, id: KeyspaceId, current: &View) -> Option<Arc<View>> {
+        // A dropped keyspace fails in snapshots too.
+        current.check().ok()?;
+        let mut view = match self.pinned.get(&id) {
+            Some(pinned) => pinned.clone(),
             // A refresh brought this keyspace in later.
-            (_, None) if engine.options.read_only => {
-                Arc::new(View::new(reader.view.settings.clone(), Arc::default()))
+            None if self.owner.engine.options.read_only => {
+                Arc::new(View::new(current.settings.clone(), Arc::default()))
             }
-            (_, None) => return reader,
+            None => return None,
         };
-        reader.through(view)
+        // The merge operator may have been given since.
+        if !Arc::ptr_eq(&view.settings, &current.settings) {
+            Arc::make_mut(&mut view).settings = current.settings.clone();
+        }
+        Some(view)
     }
 }
 
-impl Drop for Instant {
+impl Drop for OpenSnapshot {
     fn drop(&mut self) {
         self.owner.engine.snapshots.close(self.seq);
     }
@@ -81,7 +90,7 @@ impl Drop for Instant {
 
 impl Snapshot {
     pub(super) fn new(owner: Arc<Owner>) -> Self {
-        Self(Arc::new(Instant::new(owner)))
+        Self(Arc::new(OpenSnapshot::new(owner)))
     }
 
     read_methods!();

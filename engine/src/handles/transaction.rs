@@ -4,7 +4,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use seekless_sstable::KeyRange;
 
-use super::snapshot::Instant;
+use super::snapshot::OpenSnapshot;
 use crate::engine::Owner;
 use crate::read::{Footprint, Reader};
 use crate::version::Space;
@@ -28,7 +28,7 @@ use crate::{Batch, Bytes, Durability, Error, Keyspace, Result};
 #[doc = end!()]
 #[must_use = "a transaction writes nothing until it is committed"]
 pub struct Transaction {
-    instant: Instant,
+    snapshot: OpenSnapshot,
     batch: Batch,
     overlay: Mutex<Overlay>,
     reads: Mutex<Vec<(Arc<Space>, Footprint)>>,
@@ -37,7 +37,7 @@ pub struct Transaction {
 impl Transaction {
     pub(super) fn new(owner: &Arc<Owner>) -> Self {
         Self {
-            instant: Instant::new(owner.clone()),
+            snapshot: OpenSnapshot::new(owner.clone()),
             batch: Batch::new(owner.clone()),
             overlay: Mutex::default(),
             reads: Mutex::default(),
@@ -55,7 +55,7 @@ impl Transaction {
 
     /// Commits with `durability`.
     pub fn commit_with(self, durability: Durability) -> Result<()> {
-        let (writes, began_at) = (&self.batch.writes, self.instant.seq);
+        let (writes, began_at) = (&self.batch.writes, self.snapshot.seq);
         writes.check()?;
         // With no writes, it takes its place in the order at the instant that it read.
         if writes.count == 0 {
@@ -73,7 +73,7 @@ impl Transaction {
     }
 
     fn reader<'a>(&self, keyspace: &'a Keyspace) -> Reader<'a> {
-        let reader = self.instant.reader(keyspace);
+        let reader = self.snapshot.reader(keyspace);
         self.overlay.lock().over(&self.batch.writes.record, reader)
     }
 

@@ -10,7 +10,8 @@ impl Engine {
     /// Opens every file again, so that it checks what the next opening would find.
     pub fn verify(&self) -> Result<()> {
         self.check_open()?;
-        // Holding catalogs keeps our own compactions from deleting the files.
+        // Holding a catalog keeps our own compactions from deleting its files. The manifest that
+        // is read here is usually the catalog from just before, or the one from just after.
         let _in_use_before = self.catalog.load_full();
         let (catalog, _) =
             read_database(&self.folder, self.options.filter_budget_bytes, &Catalog::default())?;

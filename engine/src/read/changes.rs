@@ -6,12 +6,12 @@
 use std::sync::Arc;
 
 use seekless_filter::KeyHash;
-use seekless_sstable::{Bytes, KeyRange, RangeDeletes, Seq};
+use seekless_sstable::{Bytes, KeyRange, RangeDeletes, Seq, Version};
 
 use super::{Layers, Merged};
 use crate::Result;
 use crate::memtable::IndexHash;
-use crate::version::{Run, View, read_error};
+use crate::version::{LiveTable, Run, View, read_error};
 
 /// What one read depended on.
 pub(crate) enum Footprint {
@@ -42,12 +42,11 @@ fn key_changed(key: &[u8], seq: Seq, layers: Layers<'_>) -> Result<bool> {
     let newer_runs = layers.runs.iter().filter(|run| run.max_seq > seq);
     for table in newer_runs.filter_map(|run| run.table_for(key)) {
         let (hash, mut scratch) = (KeyHash::of(key), Vec::new());
-        if table.filters.may_contain(hash) {
-            let stack = table.get(key, hash, &mut scratch);
-            let newest = stack.and_then(|stack| stack.and_then(|mut all| all.next()).transpose());
-            if newest.map_err(|error| table.error(error))?.is_some_and(|new| new.seq > seq) {
-                return Ok(true);
-            }
+        if table.filters.may_contain(hash)
+            && let Some(stack) = table.get(key, hash, &mut scratch).map_err(|e| table.error(e))?
+            && is_newer(stack, seq, Some(table))?
+        {
+            return Ok(true);
         }
     }
     Ok(false)
@@ -75,14 +74,20 @@ fn range_changed(range: &KeyRange, seq: Seq, layers: Layers<'_>) -> Result<bool>
     let mut merged = Merged::new(Layers { buffers, runs }, Seq::MAX, range, &[]);
     merged.seek(Some(&range.start), true)?;
     while let Some(source) = merged.newest().filter(|source| range.end.is_after(source.key())) {
-        let newest = source.versions().next().transpose();
-        if newest
-            .map_err(|error| read_error(source.table(), error))?
-            .is_some_and(|newest| newest.seq > seq)
-        {
+        if is_newer(source.versions(), seq, source.table())? {
             return Ok(true);
         }
         merged.advance()?;
     }
     Ok(false)
+}
+
+/// Whether the newest of `versions` was written after `seq`. `origin` is their table, if any.
+fn is_newer<'a>(
+    mut versions: impl Iterator<Item = seekless_sstable::Result<Version<'a>>>,
+    seq: Seq,
+    origin: Option<&LiveTable>,
+) -> Result<bool> {
+    let newest = versions.next().transpose().map_err(|error| read_error(origin, error))?;
+    Ok(newest.is_some_and(|newest| newest.seq > seq))
 }

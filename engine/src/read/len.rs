@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use seekless_filter::HyperLogLog;
-use seekless_sstable::{Kind, RangeDeletes, Seq};
+use seekless_sstable::{KeyRange, Kind, RangeDeletes, Seq};
 
 use super::{Layers, Merged, Reader};
 use crate::memtable::Buffer;
@@ -38,20 +38,16 @@ fn live_in(buffers: &[Buffer]) -> u64 {
     if !all.has_range_deletes() {
         return buffers[last].memtable.live_keys();
     }
-    let (buffers, range) = (&buffers[last..], seekless_sstable::KeyRange::all());
-    let mut merged = Merged::new(Layers { buffers, runs: &[] }, Seq::MAX, &range, &[]);
+    let own = Layers { buffers: &buffers[last..], runs: &[] };
+    let mut merged = Merged::new(own, Seq::MAX, &KeyRange::all(), &[]);
+    // Only reading a table can fail, and there is none here.
     let (mut live, mut moved) = (0, merged.seek(Some(&[]), true));
     while let (Ok(()), Some(source)) = (moved, merged.newest()) {
-        let cover = all.newest_cover(source.key(), Seq::MAX);
-        live += source
-            .versions()
-            .take(1)
-            .flatten()
-            .filter(|newest| {
-                let hidden = cover.is_some_and(|cover| cover.rank < last || cover.seq > newest.seq);
-                newest.kind != Kind::Delete && !hidden
-            })
-            .count() as u64;
+        if let Some(Ok(newest)) = source.versions().next() {
+            let cover = all.newest_cover(source.key(), Seq::MAX);
+            let is_hidden = cover.is_some_and(|cover| cover.rank < last || cover.seq > newest.seq);
+            live += u64::from(newest.kind != Kind::Delete && !is_hidden);
+        }
         moved = merged.advance();
     }
     live
@@ -75,6 +71,7 @@ fn add_run(run: &Run, newer_deletes: &[&RangeDeletes], mentioned: &mut HyperLogL
 
 fn covered_share(table: &LiveTable, deletes: &[&RangeDeletes]) -> f64 {
     let within = deletes.iter().map(|deletes| deletes.clipped(table.range()));
+    // Giving all fragments one number lets neighbours join.
     let union = within.fold(RangeDeletes::default(), |union, next| {
         union.union(&next, |seqs| *seqs = [0][..].into())
     });

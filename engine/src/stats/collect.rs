@@ -50,12 +50,11 @@ fn keyspace_stats(entry: &KeyspaceEntry) -> KeyspaceStats {
     let filters: Vec<_> =
         runs.iter().flat_map(|run| &run.tables).map(|table| &table.filter).collect();
     let values = entry.tree.values.values();
-    let scaled = |memory_factor: f64| {
-        let rate = |factor| {
-            mean(&filters, absent_checks, |filter| blocked_rate(filter.bits_per_key * factor))
-        };
-        counts.false_positives as f64 * rate(memory_factor) / rate(1.0).max(f64::MIN_POSITIVE)
-    };
+    let garbage =
+        values.clone().map(|used| used.file.values.values_bytes().saturating_sub(used.used_bytes));
+    let rates = runs.iter().map(|run| run.filter.predicted_rate);
+    let errors = counts.false_positives;
+    let errors_with = |memory_factor| scaled_false_positives(errors, &filters, memory_factor);
     KeyspaceStats {
         name: stored.name.clone(),
         compression: stored.compression,
@@ -66,20 +65,24 @@ fn keyspace_stats(entry: &KeyspaceEntry) -> KeyspaceStats {
         memtable_keys: entry.space.view().buffers.iter().map(|buffer| buffer.memtable.keys()).sum(),
         table_bytes: runs.iter().map(|run| run.size_bytes).sum(),
         value_file_bytes: values.clone().map(|values| values.file.stored.size_bytes()).sum(),
-        value_garbage_bytes: (values
-            .map(|values| values.file.values.values_bytes().saturating_sub(values.used_bytes)))
-        .sum(),
+        value_garbage_bytes: garbage.sum(),
         filter: combined(&filters).with_counts(counts),
-        predicted_seeks_per_100_absent: runs
-            .iter()
-            .fold(0.0, |sum, run| sum + 100.0 * run.filter.predicted_rate),
-        seeks_saved_by_more_memory: counts
-            .false_positives
-            .saturating_sub(scaled(1.25).round() as u64),
-        seeks_added_by_less_memory: (scaled(0.75).round() as u64)
-            .saturating_sub(counts.false_positives),
+        predicted_seeks_per_100_absent: rates.fold(0.0, |sum, rate| sum + 100.0 * rate),
+        seeks_saved_by_more_memory: errors.saturating_sub(errors_with(1.25)),
+        seeks_added_by_less_memory: errors_with(0.75).saturating_sub(errors),
         runs,
     }
+}
+
+/// How many `false_positives` there would have been with `memory_factor` times the filter memory.
+fn scaled_false_positives(
+    false_positives: u64,
+    filters: &[&FilterStats],
+    memory_factor: f64,
+) -> u64 {
+    let rate =
+        |factor| mean(filters, absent_checks, |filter| blocked_rate(filter.bits_per_key * factor));
+    (false_positives as f64 * rate(memory_factor) / rate(1.0).max(f64::MIN_POSITIVE)).round() as u64
 }
 
 fn run_stats(run: &Run) -> RunStats {

@@ -163,7 +163,7 @@ pub struct FilterStats {
     pub probes: f64,
     /// The share of bits that are set. Near a half is healthy.
     pub fill_ratio: f64,
-    /// Checks for keys that turned out to be there or not.
+    /// How often it was asked. A seek that finds its key counts even if no filter was.
     pub checks: u64,
     /// Checks that said "absent".
     pub seeks_avoided: u64,

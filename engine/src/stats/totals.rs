@@ -11,8 +11,9 @@ use crate::read::Counts;
 pub(crate) struct Totals {
     logged_bytes: AtomicU64,
     active_memtable_bytes: AtomicU64,
-    /// Those that change seldom. Only the fields that the methods here touch are in use.
-    rest: Mutex<(Stats, Counts)>,
+    /// The totals that change seldom. Its other fields stay at zero.
+    stats: Mutex<Stats>,
+    dropped: Mutex<Counts>,
 }
 
 impl Totals {
@@ -24,38 +25,38 @@ impl Totals {
     }
 
     pub fn note_ingest(&self, bytes: u64) {
-        self.rest.lock().0.ingested_bytes += bytes;
+        self.stats.lock().ingested_bytes += bytes;
     }
 
     pub fn note_flush(&self, bytes: u64) {
-        self.rest.lock().0.flushed_bytes += bytes;
+        self.stats.lock().flushed_bytes += bytes;
     }
 
     pub fn note_compaction(&self, bytes: u64) {
-        self.rest.lock().0.compacted_bytes += bytes;
+        self.stats.lock().compacted_bytes += bytes;
     }
 
     pub fn note_stall(&self, time: Duration) {
-        let stats = &mut self.rest.lock().0;
+        let mut stats = self.stats.lock();
         stats.stalls += 1;
         stats.stall_time += time;
     }
 
     pub fn note_slowdown(&self, time: Duration) {
-        self.rest.lock().0.slowdown_time += time;
+        self.stats.lock().slowdown_time += time;
     }
 
     /// Keeps a dropped keyspace's reads in the database's counts.
     pub fn note_dropped(&self, counts: Counts) {
-        let dropped = &mut self.rest.lock().1;
+        let mut dropped = self.dropped.lock();
         *dropped = *dropped + counts;
     }
 
     /// The totals, and the read counts of dropped keyspaces.
     pub(super) fn read(&self) -> (Stats, Counts) {
-        let (mut stats, dropped) = self.rest.lock().clone();
+        let mut stats = self.stats.lock().clone();
         stats.logged_bytes = self.logged_bytes.load(Relaxed);
         stats.memtable_bytes = self.active_memtable_bytes.load(Relaxed);
-        (stats, dropped)
+        (stats, *self.dropped.lock())
     }
 }

@@ -10,7 +10,7 @@
 
 use std::sync::Arc;
 
-use seekless_sstable::{Bytes, Timestamp};
+use seekless_sstable::{Bytes, Kind, Timestamp, Version};
 
 use super::{Op, Overlay, Turn};
 use crate::Result;
@@ -24,6 +24,7 @@ const MAX_REWRITTEN_BYTES_PER_OPERAND: usize = 128;
 struct Folded {
     value: Vec<u8>,
     expires_at: Option<Timestamp>,
+    /// How many operands lay under this one.
     operands: usize,
 }
 
@@ -32,25 +33,20 @@ impl Turn<'_> {
     pub(super) fn fold_merges(&mut self, spaces: &[Arc<Space>], record: &[u8]) -> Result<Vec<u8>> {
         let (mut out, mut overlay) = (Vec::with_capacity(record.len()), Overlay::default());
         for op in Op::all_in(record) {
-            let folded = match op {
-                Op::Row(id, key, version) if op.is_merge() => {
-                    let space = &spaces[spaces.partition_point(|space| space.id < id)];
-                    let reader = overlay.over(&out, self.latest(space));
-                    let folded = self.fold(&reader, &mut overlay, key, version.bytes)?;
-                    folded.map(|folded| (id, key, folded))
+            if let Op::Row(id, key, operand @ Version { kind: Kind::Merge, .. }) = op {
+                let space = &spaces[spaces.partition_point(|space| space.id < id)];
+                let reader = overlay.over(&out, self.latest(space));
+                if let Some(folded) = self.fold(&reader, &mut overlay, key, operand.bytes)? {
+                    Op::put(id, key, &folded.value, folded.expires_at).encode(&mut out);
+                    continue;
                 }
-                _ => None,
-            };
-            match &folded {
-                Some((id, key, new)) => {
-                    Op::put(*id, key, &new.value, new.expires_at).encode(&mut out)
-                }
-                None => op.encode(&mut out),
             }
+            op.encode(&mut out);
         }
         Ok(out)
     }
 
+    /// The put to log in place of this merge, if there should be one.
     fn fold(
         &mut self,
         reader: &Reader<'_>,
@@ -86,11 +82,11 @@ impl Turn<'_> {
 
 fn merged(reader: &Reader<'_>, key: &[u8], operand: &[u8]) -> Result<Folded> {
     let mut value = Bytes::default();
-    let now = reader.resolve(key, Some(&mut value))?;
+    let base = reader.resolve(key, Some(&mut value))?;
     let operator = reader.view.settings.operator()?;
     Ok(Folded {
-        value: operator.apply(key, now.exists.then_some(&value), &[operand])?,
-        expires_at: now.expires_at.filter(|_| now.exists),
-        operands: now.operands,
+        value: operator.apply(key, base.exists.then_some(&value), &[operand])?,
+        expires_at: base.expires_at.filter(|_| base.exists),
+        operands: base.operands,
     })
 }

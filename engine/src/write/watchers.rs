@@ -27,9 +27,15 @@ pub(crate) struct Subscription {
 struct Queue {
     /// Changes are queued in the writer's turn, which keeps their order, and are handed out only
     /// once their sequence number is visible.
-    changes: VecDeque<(Seq, usize, Change)>,
+    changes: VecDeque<Queued>,
     size_bytes: usize,
     has_ended: bool,
+}
+
+struct Queued {
+    seq: Seq,
+    size_bytes: usize,
+    change: Change,
 }
 
 impl Subscription {
@@ -62,11 +68,9 @@ impl Subscription {
         let mut queue = self.queue.lock();
         loop {
             let visible = visible_seq.load(Acquire);
-            if let Some((_, bytes, change)) =
-                queue.changes.pop_front_if(|(seq, ..)| *seq <= visible)
-            {
-                queue.size_bytes -= bytes;
-                return Some(change);
+            if let Some(queued) = queue.changes.pop_front_if(|queued| queued.seq <= visible) {
+                queue.size_bytes -= queued.size_bytes;
+                return Some(queued.change);
             }
             match deadline {
                 _ if queue.has_ended => return None,
@@ -81,18 +85,19 @@ impl Subscription {
     /// the sequence number that was last in the queue before.
     fn push(&self, seq: Seq, data_bytes: usize, make: impl FnOnce() -> Change) -> Option<Seq> {
         let queue = &mut *self.queue.lock();
-        let bytes = data_bytes + size_of::<(Seq, usize, Change)>();
-        let is_full = queue.size_bytes > 0 && queue.size_bytes + bytes > MAX_QUEUED_BYTES;
-        let before = queue.changes.back().map(|(seq, ..)| *seq);
-        match queue.changes.back_mut() {
-            Some((at, _, Change::Lagged { missed })) if is_full => {
-                (*at, *missed) = (seq, *missed + 1)
-            }
-            _ if is_full => queue.changes.push_back((seq, 0, Change::Lagged { missed: 1 })),
-            _ => {
-                queue.size_bytes += bytes;
-                queue.changes.push_back((seq, bytes, make()));
-            }
+        let size_bytes = data_bytes + size_of::<Queued>();
+        let has_room = queue.size_bytes == 0 || queue.size_bytes + size_bytes <= MAX_QUEUED_BYTES;
+        let before = queue.changes.back().map(|last| last.seq);
+        if has_room {
+            queue.size_bytes += size_bytes;
+            queue.changes.push_back(Queued { seq, size_bytes, change: make() });
+        } else if let Some(Queued { seq: last_seq, change: Change::Lagged { missed }, .. }) =
+            queue.changes.back_mut()
+        {
+            (*last_seq, *missed) = (seq, *missed + 1);
+        } else {
+            let change = Change::Lagged { missed: 1 };
+            queue.changes.push_back(Queued { seq, size_bytes: 0, change });
         }
         before
     }
@@ -113,6 +118,7 @@ impl Writer {
         for watcher in self.watchers_of(op.keyspace(), touches) {
             let before =
                 watcher.push(self.memtables.last_seq, op.max_encoded_len(), || change_for(op));
+            // One waking is enough for a whole batch.
             if before.is_none_or(|before| before < batch_start) {
                 notified.push(watcher.clone());
             }
