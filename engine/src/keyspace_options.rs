@@ -7,6 +7,7 @@ use crate::{Error, MergeOperator, PrefixRule, Result};
 
 /// What a compaction filter decides for a row.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Verdict {
     /// Leave it as it is.
     Keep,

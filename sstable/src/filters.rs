@@ -9,6 +9,9 @@ const FILE_MAGIC: [u8; 8] = *b"SEEKLFLT";
 
 /// Which part of a key goes into the prefix filter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
+#[non_exhaustive]
 pub enum PrefixRule {
     /// The first so many bytes.
     Length(u16),
@@ -24,7 +27,7 @@ pub enum PrefixRule {
 impl PrefixRule {
     /// The prefix of `key`, if it is long enough to have one. Every key that starts with `key`
     /// then has the same prefix, which is what lets a scan trust the filter.
-    pub fn prefix_of(self, key: &[u8]) -> Option<&[u8]> {
+    fn prefix_of(self, key: &[u8]) -> Option<&[u8]> {
         match self {
             Self::Length(len) => key.get(..len.into()),
             Self::Delimited { delimiter, count } => {
@@ -33,24 +36,26 @@ impl PrefixRule {
             }
         }
     }
+}
 
-    /// Appends the rule to `out`.
-    pub fn encode(out: &mut Vec<u8>, rule: Self) {
-        let (kind, fields) = match rule {
-            Self::Length(len) => (0, len.to_le_bytes()),
-            Self::Delimited { delimiter, count } => (1, [delimiter, count]),
-        };
-        out.push(kind);
-        out.extend(fields);
-    }
+// These two are no methods of the rule, because the engine's users would see them there.
 
-    /// Takes what [`encode`](Self::encode) wrote.
-    pub fn decode(reader: &mut Reader<'_>) -> std::result::Result<Self, Malformed> {
-        match reader.array()? {
-            [0, low, high] => Ok(Self::Length(u16::from_le_bytes([low, high]))),
-            [1, delimiter, count] => Ok(Self::Delimited { delimiter, count }),
-            _ => Err(Malformed("a prefix rule is of an unknown kind")),
-        }
+/// Appends `rule` to `out`.
+pub fn put_prefix_rule(out: &mut Vec<u8>, rule: PrefixRule) {
+    let (kind, fields) = match rule {
+        PrefixRule::Length(len) => (0, len.to_le_bytes()),
+        PrefixRule::Delimited { delimiter, count } => (1, [delimiter, count]),
+    };
+    out.push(kind);
+    out.extend(fields);
+}
+
+/// Takes what [`put_prefix_rule`] wrote.
+pub fn take_prefix_rule(reader: &mut Reader<'_>) -> std::result::Result<PrefixRule, Malformed> {
+    match reader.array()? {
+        [0, low, high] => Ok(PrefixRule::Length(u16::from_le_bytes([low, high]))),
+        [1, delimiter, count] => Ok(PrefixRule::Delimited { delimiter, count }),
+        _ => Err(Malformed("a prefix rule is of an unknown kind")),
     }
 }
 
@@ -103,7 +108,7 @@ impl TableFilters {
         let put_filter = |out: &mut _, filter: &BlockedBloom| put_bytes(out, &filter.to_bytes());
         put_option(out, self.keys.as_ref(), put_filter);
         put_option(out, self.prefixes.as_ref(), |out, (rule, filter)| {
-            PrefixRule::encode(out, *rule);
+            put_prefix_rule(out, *rule);
             put_filter(out, filter);
         });
     }
@@ -114,7 +119,7 @@ impl TableFilters {
         };
         Ok(Self {
             keys: reader.option(filter)?,
-            prefixes: reader.option(|reader| Ok((PrefixRule::decode(reader)?, filter(reader)?)))?,
+            prefixes: reader.option(|reader| Ok((take_prefix_rule(reader)?, filter(reader)?)))?,
         })
     }
 }

@@ -49,7 +49,7 @@ pub use bytes::Bytes;
 pub use compression::{Dictionary, decompress};
 pub use cursor::TableCursor;
 pub use error::{Error, Malformed, Result};
-pub use filters::{FilterBuilder, PrefixRule, TableFilters};
+pub use filters::{FilterBuilder, PrefixRule, TableFilters, put_prefix_rule, take_prefix_rule};
 pub use key::{End, KeyRange};
 pub use key_tree::KeyTree;
 pub use properties::{Properties, Sketches};

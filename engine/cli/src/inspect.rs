@@ -102,8 +102,8 @@ impl Explain {
 
 fn step_as_json(step: &Step) -> Value {
     let mut object = match step.place {
-        Place::Memtable(memtable) => json!({"memtable": memtable}),
-        Place::Run(run, table) => json!({"run": run, "table": table}),
+        Place::Memtable { index } => json!({"memtable": index}),
+        Place::Run { index, table } => json!({"run": index, "table": table}),
         _ => json!({}),
     };
     object["outcome"] = json!(match step.outcome {

@@ -96,19 +96,9 @@ pub struct Settings {
     #[serde(skip_serializing_if = "Option::is_none")]
     compression: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    prefix_filter: Option<Prefix>,
+    prefix_filter: Option<PrefixRule>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub merge_operator: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct Prefix(#[serde(with = "PrefixRuleFields")] PrefixRule);
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "PrefixRule", rename_all = "snake_case")]
-enum PrefixRuleFields {
-    Length(u16),
-    Delimited { delimiter: u8, count: u8 },
 }
 
 impl Settings {
@@ -116,7 +106,7 @@ impl Settings {
     pub fn of(keyspace: &KeyspaceStats, has_rows: bool) -> Option<Self> {
         let settings = Self {
             compression: (!keyspace.compression).then_some(false),
-            prefix_filter: keyspace.prefix_rule.map(Prefix),
+            prefix_filter: keyspace.prefix_rule,
             merge_operator: keyspace.merge_operator.clone(),
         };
         let would_exist = has_rows || keyspace.name == DEFAULT_KEYSPACE;
@@ -129,7 +119,7 @@ impl Settings {
         if let Some(compression) = self.compression {
             options = options.compression(compression);
         }
-        if let Some(Prefix(rule)) = self.prefix_filter {
+        if let Some(rule) = self.prefix_filter {
             options = options.prefix_filter(rule);
         }
         if let Some(operator) = self.merge_operator.as_deref().and_then(MergeOperator::named) {

@@ -48,9 +48,17 @@ pub struct Step {
 #[non_exhaustive]
 pub enum Place {
     /// A memtable.
-    Memtable(usize),
-    /// A run, and the number of the table whose range holds the key, if one does.
-    Run(usize, Option<u64>),
+    Memtable {
+        /// Its place among the memtables.
+        index: usize,
+    },
+    /// A run of tables.
+    Run {
+        /// Its place among the runs.
+        index: usize,
+        /// The [number](crate::TableStats::number) of the table whose range holds the key, if any.
+        table: Option<u64>,
+    },
 }
 
 /// What one place answered.
@@ -118,11 +126,11 @@ impl Recorder {
 impl Observer for Recorder {
     fn buffer(&mut self, index: usize, found: bool) {
         let outcome = if found { Outcome::InMemory } else { Outcome::NotInMemory };
-        self.push(Place::Memtable(index), outcome, None);
+        self.push(Place::Memtable { index }, outcome, None);
     }
 
     fn out_of_range(&mut self, run: usize) {
-        self.push(Place::Run(run, None), Outcome::OutOfRange, None);
+        self.push(Place::Run { index: run, table: None }, Outcome::OutOfRange, None);
     }
 
     fn table(&mut self, run: usize, table: &LiveTable, probe: Probe) {
@@ -133,11 +141,13 @@ impl Observer for Recorder {
         };
         let filter = table.filters.keys.as_ref().filter(|_| filtered);
         let line = filter.map(|filter| filter.inspect(self.hash));
-        self.push(Place::Run(run, Some(table.number())), outcome, line);
+        self.push(Place::Run { index: run, table: Some(table.number()) }, outcome, line);
     }
 
     fn covered(&mut self) {
-        self.steps.last_mut().into_iter().for_each(|step| step.range_deleted = true);
+        if let Some(step) = self.steps.last_mut() {
+            step.range_deleted = true;
+        }
     }
 }
 
@@ -167,9 +177,9 @@ impl fmt::Display for Explanation {
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let place = match self.place {
-            Place::Memtable(index) => format!("memtable {index}"),
-            Place::Run(run, None) => format!("run {run}"),
-            Place::Run(run, Some(table)) => format!("run {run}, table {table}"),
+            Place::Memtable { index } => format!("memtable {index}"),
+            Place::Run { index, table: None } => format!("run {index}"),
+            Place::Run { index, table: Some(table) } => format!("run {index}, table {table}"),
         };
         let outcome = match (self.outcome, self.probe.is_some()) {
             (Outcome::NotInMemory, _) => "does not have the key",

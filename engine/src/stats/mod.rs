@@ -84,7 +84,6 @@ pub struct KeyspaceStats {
     /// Whether new tables compress their values.
     pub compression: bool,
     /// The rule of its prefix filters, if it has any.
-    #[cfg_attr(feature = "serde", serde(skip))]
     pub prefix_rule: Option<crate::PrefixRule>,
     /// The name of its merge operator, if it has one.
     pub merge_operator: Option<String>,

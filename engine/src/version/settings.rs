@@ -1,5 +1,5 @@
-use seekless_sstable::Malformed;
 use seekless_sstable::encoding::{Reader, put_bytes, put_option, put_varint};
+use seekless_sstable::{Malformed, put_prefix_rule, take_prefix_rule};
 
 use crate::keyspace_options::CompactionFilter;
 use crate::{Error, MergeOperator, PrefixRule, Result};
@@ -29,7 +29,7 @@ impl StoredSettings {
         put_varint(out, self.id);
         put_bytes(out, self.name.as_bytes());
         out.push(self.compression.into());
-        put_option(out, self.prefix_rule, PrefixRule::encode);
+        put_option(out, self.prefix_rule, put_prefix_rule);
         put_option(out, self.operator_name.as_deref().map(str::as_bytes), put_bytes);
     }
 
@@ -38,7 +38,7 @@ impl StoredSettings {
             id: reader.count()?,
             name: reader.text()?.into(),
             compression: reader.option(|_| Ok(()))?.is_some(),
-            prefix_rule: reader.option(PrefixRule::decode)?,
+            prefix_rule: reader.option(take_prefix_rule)?,
             operator_name: reader.option(Reader::text)?.map(String::from),
         })
     }

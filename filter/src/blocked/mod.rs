@@ -20,8 +20,8 @@ const PREFETCH_DISTANCE: usize = 32;
 ///
 /// An insert or a query costs one cache miss at most, whatever the size. The price is a little
 /// memory, because some lines draw more keys than others: a rate of 1% takes 9.9 bits per key where
-/// a [`ClassicBloom`](crate::ClassicBloom) takes 9.6. Keys cannot be removed. Inserting more keys than planned never
-/// fails, but raises the rate.
+/// a [`ClassicBloom`](crate::ClassicBloom) takes 9.6. Keys cannot be removed. Inserting more keys
+/// than planned never fails, but raises the rate.
 ///
 /// ```
 /// use seekless_filter::BlockedBloom;
@@ -47,6 +47,7 @@ pub struct BlockedBloom {
 
 /// What a query of a [`BlockedBloom`] looks at. See [`BlockedBloom::inspect`].
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct LineProbe {
     /// The index of the key's line.
     pub line: usize,

@@ -85,7 +85,7 @@ fn explain_names_each_place_and_its_answer() -> Outcome {
 
     let (found, covered) = (db.explain(key(50))?, db.explain(key(15))?);
     let table = db.stats().keyspaces[0].runs[0].tables[0].number;
-    assert_eq!(found.steps[1].place, Place::Run(0, Some(table)));
+    assert_eq!(found.steps[1].place, Place::Run { index: 0, table: Some(table) });
     assert_eq!(found.value, Some(value(50).into()));
     let drawn = format!("{found:#}");
     assert!(drawn.lines().count() > 8 + found.to_string().lines().count());

@@ -94,7 +94,7 @@ impl Row {
         match verdict(&self.value) {
             Verdict::Keep => Some(self.clone()),
             Verdict::Change(value) => Some(Self { value: value.into(), ..*self }),
-            Verdict::Drop => None,
+            _ => None,
         }
     }
 

@@ -37,6 +37,8 @@ fn an_export_imports_with_nothing_lost() {
     let hits = db.keyspace_with("hits", options.compression(false)).unwrap();
     hits.merge("/", 5i64.to_le_bytes()).unwrap();
 
+    let stats = sandbox.json("stats db --keyspace hits");
+    assert_eq!(stats["keyspaces"][0]["prefix_rule"]["delimited"]["count"], 2);
     for (line, copy) in [("export db", "copy"), ("export db --hex", "hex")] {
         sandbox.write("rows", sandbox.run(line));
         sandbox.run(&format!("import {copy} rows"));
