@@ -12,9 +12,9 @@ use seekless_filter::{
 };
 use serde::Serialize;
 
-use crate::count;
 use crate::output::figure::{bytes, count, counted, nanos, percent};
 use crate::output::{Out, write_json, write_table};
+use crate::parse;
 use crate::progress::Progress;
 
 type Key = [u8; 16];
@@ -22,19 +22,14 @@ type Key = [u8; 16];
 #[derive(Args)]
 pub struct Filters {
     /// Keys that each filter must hold, such as 500k or 10M
-    #[arg(long, value_name = "N", default_value = "1M", value_parser = count::within::<1, 200_000_000>)]
+    #[arg(long, value_name = "N", default_value = "1M", value_parser = parse::count_within::<1, 200_000_000>)]
     keys: usize,
     /// The false-positive rate to size them for, such as 0.01 or 1%
-    #[arg(long, default_value = "1%", value_parser = parse_rate)]
+    #[arg(long, default_value = "1%", value_parser = parse::rate)]
     rate: f64,
     /// Print the results as JSON
     #[arg(long)]
     json: bool,
-}
-
-fn parse_rate(text: &str) -> Result<f64, &'static str> {
-    let rate = text.replace('%', "e-2").parse().ok().filter(|rate| (1e-7..1.0).contains(rate));
-    rate.ok_or("give a rate of at least 1e-7 and below 1, such as 0.01 or 1%")
 }
 
 #[derive(Serialize)]

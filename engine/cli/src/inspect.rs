@@ -9,10 +9,10 @@ use clap::Args;
 use seekless::{Outcome, Place, Step};
 use serde_json::{Value, json};
 
-use crate::data::Target;
 use crate::database;
 use crate::output::figure::{bytes, count};
 use crate::output::{Escaped, Out, write_json, write_table};
+use crate::target::Target;
 
 #[derive(Args)]
 pub struct Keyspaces {

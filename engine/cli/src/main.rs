@@ -2,7 +2,6 @@
 
 mod attempt;
 mod bench;
-mod count;
 mod data;
 mod database;
 mod export;
@@ -13,9 +12,12 @@ mod input;
 mod inspect;
 mod maintain;
 mod output;
+mod parse;
 mod progress;
 mod record;
 mod report;
+mod scan;
+mod target;
 
 use std::io::{BufWriter, Write, stdout};
 use std::process::ExitCode;
@@ -50,7 +52,7 @@ enum Command {
     /// Remove a key, if it is there
     Delete(data::Delete),
     /// Print rows in key order
-    Scan(data::Scan),
+    Scan(scan::Scan),
     /// Load an export, CSV, TSV, JSON Lines or a RocksDB dump: all of it, or nothing
     Import(import::Import),
     /// Print every row as JSON Lines, which `import` reads back

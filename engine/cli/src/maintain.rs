@@ -7,11 +7,9 @@ use anyhow::Result;
 use clap::Args;
 use seekless::{Db, Options};
 
-use crate::bench::parse_bits;
-use crate::database;
 use crate::output::figure::{bytes, counted};
 use crate::output::{Out, note, write_json};
-use crate::progress;
+use crate::{database, parse, progress};
 
 #[derive(Args)]
 pub struct Verify {
@@ -53,7 +51,7 @@ pub struct Compact {
     #[arg(short, long, value_name = "NAME")]
     keyspace: Option<String>,
     /// The size of the new tables' filters
-    #[arg(long, value_name = "BITS", default_value_t = 10.0, value_parser = parse_bits)]
+    #[arg(long, value_name = "BITS", default_value_t = 10.0, value_parser = parse::bits)]
     bits_per_key: f64,
 }
 

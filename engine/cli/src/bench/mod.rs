@@ -18,7 +18,7 @@ use seekless::{DEFAULT_KEYSPACE, Db, Durability, MAX_VALUE_BYTES, Options};
 use crate::database::{self, NewFolders};
 use crate::output::{Out, write_json};
 use crate::progress::{Progress, catch_interrupts};
-use crate::{count, input};
+use crate::{input, parse};
 use keys::{KeySet, fill_value};
 use lookups::Mix;
 use pass::Method;
@@ -27,13 +27,13 @@ use results::{Results, Source, Trial};
 #[derive(Args)]
 pub struct Bench {
     /// The share of lookups that ask for absent keys, from 0 to 1
-    #[arg(long, value_name = "F", default_value_t = 0.7, value_parser = parse_share)]
+    #[arg(long, value_name = "F", default_value_t = 0.7, value_parser = parse::share)]
     absent: f64,
     /// Lookups in each pass [default: 1M, or 10k with --cold]
-    #[arg(long, value_name = "N", value_parser = count::within::<1, 100_000_000>)]
+    #[arg(long, value_name = "N", value_parser = parse::count_within::<1, 100_000_000>)]
     lookups: Option<usize>,
     /// Threads that share the lookups
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = count::within::<1, 1024>)]
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = parse::count_within::<1, 1024>)]
     threads: usize,
     /// Drop the files from the page cache before each pass, and report the bytes read (Linux)
     #[arg(long)]
@@ -58,30 +58,20 @@ pub struct Bench {
 #[derive(Args, Default, PartialEq)]
 struct Load {
     /// Keys to load, such as 500k or 10M [default: 1M]
-    #[arg(long, value_name = "N", value_parser = count::within::<2, { u32::MAX as usize }>)]
+    #[arg(long, value_name = "N", value_parser = parse::count_within::<2, { u32::MAX as usize }>)]
     keys: Option<usize>,
     /// Use your own keys, one on each line; a fifth are held out as the absent ones
     #[arg(long, value_name = "FILE", conflicts_with = "keys")]
     keys_from: Option<PathBuf>,
     /// The filters' size; a list such as 6,10,14 measures each [default: 10]
-    #[arg(long, value_name = "BITS", value_delimiter = ',', value_parser = parse_bits)]
+    #[arg(long, value_name = "BITS", value_delimiter = ',', value_parser = parse::bits)]
     bits_per_key: Vec<f64>,
     /// The size of each value [default: 100]
-    #[arg(long, value_name = "N", value_parser = count::within::<0, MAX_VALUE_BYTES>)]
+    #[arg(long, value_name = "N", value_parser = parse::count_within::<0, MAX_VALUE_BYTES>)]
     value_bytes: Option<usize>,
     /// Compact into one run of tables before measuring
     #[arg(long)]
     compact: bool,
-}
-
-fn parse_share(text: &str) -> Result<f64, &'static str> {
-    let share = text.parse().ok().filter(|share| (0.0..=1.0).contains(share));
-    share.ok_or("give a share from 0 to 1, such as 0.7 for 70%")
-}
-
-pub fn parse_bits(text: &str) -> Result<f64, &'static str> {
-    let bits = text.trim().parse().ok().filter(|bits| (0.0..=64.0).contains(bits));
-    bits.ok_or("give a number of bits from 0 to 64")
 }
 
 impl Bench {
