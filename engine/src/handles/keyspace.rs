@@ -281,6 +281,15 @@ impl Keyspace {
     }
 }
 
+/// Handles are equal if they are of the same keyspace, in the same opening of a database.
+impl PartialEq for Keyspace {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.space, &other.space)
+    }
+}
+
+impl Eq for Keyspace {}
+
 impl IntoIterator for &Keyspace {
     type Item = Result<(Bytes, Bytes)>;
     type IntoIter = Iter;

@@ -53,7 +53,7 @@ pub struct LogStore<C: RaftTypeConfig> {
 
 impl<C: RaftTypeConfig> LogStore<C> {
     /// Opens or creates the log of the Raft group `group`, in keyspaces whose names start with
-    /// `{group}/log/`. Groups can share a database, but each must be open only once.
+    /// `{group}/log/`. Groups can share a database, but each belongs to one `Raft`.
     pub async fn open(db: &Db, group: &str) -> io::Result<Self> {
         let (db, group) = (db.clone(), group.to_owned());
         let keyspaces = blocking(move || {

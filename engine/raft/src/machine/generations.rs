@@ -31,8 +31,22 @@ pub struct Generations {
 }
 
 impl Generations {
-    pub fn open(db: Db, group: &str) -> Result<Self> {
+    /// Everyone who opens one group gets the same, or each would drop what the others hold.
+    pub fn open(db: Db, group: &str) -> Result<Arc<Self>> {
+        static OPEN: Mutex<Vec<Weak<Generations>>> = Mutex::new(Vec::new());
         let state = open_state(&db, &format!("{group}/machine/state"))?;
+        let mut open = OPEN.lock();
+        open.retain(|other| other.strong_count() > 0);
+        if let Some(same) = open.iter().filter_map(Weak::upgrade).find(|other| other.state == state)
+        {
+            return Ok(same);
+        }
+        let generations = Arc::new(Self::load(db, state, group)?);
+        open.push(Arc::downgrade(&generations));
+        Ok(generations)
+    }
+
+    fn load(db: Db, state: Keyspace, group: &str) -> Result<Self> {
         let prefix = format!("{group}/machine/rows-");
         let name = decode_if_present(state.get(CURRENT)?)?.unwrap_or(format!("{prefix}0"));
         if state.contains(&name)? && !db.keyspace_names().contains(&name) {

@@ -40,11 +40,11 @@ pub struct StateMachine<C>(Arc<Generations>, PhantomData<C>);
 
 impl<C: RaftTypeConfig> StateMachine<C> {
     /// Opens or creates the map of the Raft group `group`, in keyspaces whose names start with
-    /// `{group}/machine/`. Groups can share a database, but each must be open only once.
+    /// `{group}/machine/`. Groups can share a database. Opening one again is the same as a clone.
     pub async fn open(db: &Db, group: &str) -> io::Result<Self> {
         let (db, group) = (db.clone(), group.to_owned());
         let generations = blocking(move || Generations::open(db, &group)).await?;
-        Ok(Self(Arc::new(generations), PhantomData))
+        Ok(Self(generations, PhantomData))
     }
 
     /// The value of `key`.

@@ -7,8 +7,7 @@ use super::generations::Generation;
 /// One instant of a [`StateMachine`](crate::StateMachine)'s rows, which later commands and
 /// installed snapshots leave as it is.
 ///
-/// Its reads may wait for the disk, so make them on a thread that may block. Keep it for as long
-/// as you use its iterators.
+/// Its reads may wait for the disk, so make them on a thread that may block.
 #[derive(Clone, Debug)]
 pub struct View {
     pub(super) instant: Snapshot,

@@ -57,6 +57,23 @@ async fn a_snapshot_arrives_in_bounded_chunks_and_replaces_all_rows_at_once() {
 }
 
 #[tokio::test]
+async fn opening_a_group_again_spares_a_snapshot_that_waits_to_be_installed() {
+    let (db, (leader, chunks)) = (database(), leader_at(9).await);
+    let mut follower = machine_with(&db, 0, Command::new().put("stale", "row")).await;
+    let (mut receiver, mut received) = (follower.receiver(), None);
+    for chunk in chunks {
+        received = receiver.add(chunk).await.unwrap();
+    }
+    let (again, received) = (Machine::open(&db, "test").await.unwrap(), received.unwrap());
+    let mut outlives_its_view = again.view().iter();
+    follower.install_snapshot(&received.meta, received.snapshot).await.unwrap();
+    assert!(rows(&follower.view()) == rows(&leader.view()));
+    assert!(rows(&again.view()) == rows(&leader.view()));
+    assert_eq!(generations(&db), 1);
+    assert_eq!(outlives_its_view.next().unwrap().unwrap().0, "stale");
+}
+
+#[tokio::test]
 async fn a_broken_transfer_is_refused_and_leaves_nothing() {
     let (db, (mut leader, chunks), (_, others)) =
         (database(), leader_at(8).await, leader_at(9).await);
