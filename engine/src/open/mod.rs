@@ -83,6 +83,7 @@ impl Engine {
             view.buffers.extend(memtables.buffer(*id).cloned());
             entry.space.update(|_| view);
         }
+        self.totals.note_write(0, memtables.size_bytes);
         catalog.retire_dropped(&old);
         self.catalog.store(Arc::new(catalog));
         Ok(())

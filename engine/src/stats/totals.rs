@@ -17,7 +17,7 @@ pub(crate) struct Totals {
 }
 
 impl Totals {
-    /// Only the holder of the writer's turn may call this, so it needs no atomic addition.
+    /// Callers hold the writer's turn, or a refresh's, so this needs no atomic addition.
     #[inline]
     pub fn note_write(&self, logged_bytes: usize, active_memtable_bytes: usize) {
         (self.logged_bytes).store(self.logged_bytes.load(Relaxed) + logged_bytes as u64, Relaxed);

@@ -58,7 +58,7 @@ fn a_read_only_handle_sees_the_log_and_writes_nothing() -> Outcome {
     let before = killed.contents();
     let reader = killed.open(read_only().filter_budget_bytes(500))?;
     assert_holds(&reader, &model);
-    assert!(reader.stats().filter_bytes <= 500);
+    assert!(reader.stats().filter_bytes <= 500 && reader.stats().memtable_bytes > 0);
     assert_fails!(reader.put("key", ""), ReadOnly { .. });
     assert_fails!(reader.delete_range("a"..), ReadOnly { .. });
     assert_fails!(reader.compare_and_swap("key", None, None), ReadOnly { .. });
