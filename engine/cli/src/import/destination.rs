@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::time::SystemTime;
 
-use anyhow::{Result, ensure};
-use seekless::{BulkLoad, DEFAULT_KEYSPACE, Keyspace, KeyspaceOptions, MergeOperator};
+use anyhow::{Context, Result, ensure};
+use seekless::{BulkLoad, DEFAULT_KEYSPACE, Db, Keyspace, KeyspaceOptions, MergeOperator};
 
 use crate::attempt::Attempt;
 use crate::progress::check_interrupt;
@@ -99,12 +99,17 @@ impl Destination {
         }
         self.load.commit()?;
         let db = self.attempt.keep();
-        for (name, options) in self.deferred {
-            db.keyspace_with(&name, options)?;
-        }
-        // Readers cannot compact, so a database that is only read from now on must be left settled.
-        db.wait_idle()?;
-        db.close()?;
+        settle(&db, self.deferred)
+            .context("every row was imported, but the work after that failed")?;
         Ok((self.rows, self.remarks))
     }
+}
+
+fn settle(db: &Db, deferred: Vec<(String, KeyspaceOptions)>) -> seekless::Result<()> {
+    for (name, options) in deferred {
+        db.keyspace_with(&name, options)?;
+    }
+    // Readers cannot compact, so a database that is only read from now on must be left settled.
+    db.wait_idle()?;
+    db.close()
 }
