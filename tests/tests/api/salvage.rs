@@ -79,6 +79,16 @@ fn an_intact_database_is_copied_whole() -> Outcome {
 }
 
 #[test]
+fn a_value_file_that_no_table_uses_is_left_out() -> Outcome {
+    let (wreck, target) = (Wreck::new()?, Scratch::empty());
+    let used = wreck.scratch.files(".values");
+    fs::copy(&used[0], wreck.scratch.path().join("seekless-900000.values"))?;
+    Db::salvage(wreck.scratch.path(), target.path())?;
+    assert!(!target.path().join("seekless-900000.values").exists());
+    Ok(())
+}
+
+#[test]
 fn a_damaged_block_costs_only_its_rows() -> Outcome {
     let wreck = Wreck::new()?;
     flip_bit(&wreck.old_table(), 5000);

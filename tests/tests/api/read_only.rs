@@ -1,52 +1,17 @@
-//! Checkpoints and read-only handles.
+//! Read-only handles.
 
-use std::os::unix::fs::MetadataExt;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use seekless::{Db, Options};
+use seekless::sim::Simulation;
+use seekless::{Db, Error, Options};
 use seekless_tests::child::{self, Child};
 use seekless_tests::{Outcome, Scratch, assert_fails, assert_holds, fill, key, noise, number_in};
 use seekless_tests::{quick_or_long, rows, small_buffer};
 
 fn read_only() -> Options {
     small_buffer().read_only(true)
-}
-
-#[test]
-fn a_checkpoint_is_linked_whole_and_independent() -> Outcome {
-    let (_scratch, db) = Scratch::with_db(small_buffer())?;
-    let mut model = fill(&db, 0..3000)?;
-    db.put("large", noise(0, 9000))?;
-    model.insert(b"large".into(), noise(0, 9000));
-    let pets = fill(&db.keyspace("pets")?, 0..5)?;
-    let backup = Scratch::empty();
-    db.checkpoint(backup.path())?;
-    assert_eq!(backup.files(".values")[0].metadata()?.nlink(), 2);
-    db.delete_range::<&[u8]>(..)?;
-    db.compact()?;
-
-    let copy = backup.open(small_buffer())?;
-    copy.verify()?;
-    assert_holds(&copy, &model);
-    assert_holds(&copy.keyspace("pets")?, &pets);
-    copy.put("only here", "")?;
-    assert_eq!(db.iter().count(), 0);
-    Ok(())
-}
-
-#[test]
-fn a_checkpoint_never_overwrites() -> Outcome {
-    let (scratch, db) = Scratch::with_db(small_buffer())?;
-    let model = fill(&db, 0..10)?;
-    let taken = Scratch::holding(&[("notes.txt".into(), b"mine".into())].into());
-    let before = taken.contents();
-    assert_fails!(db.checkpoint(taken.path()), InvalidArgument { .. });
-    assert_fails!(db.checkpoint(scratch.path()), InvalidArgument { .. });
-    assert_fails!(db.checkpoint(taken.path().join("notes.txt")), Io { .. });
-    assert_eq!(taken.contents(), before);
-    assert_fails!(scratch.open(small_buffer()), Locked { .. });
-    assert_holds(&db, &model);
-    Ok(())
 }
 
 #[test]
@@ -73,6 +38,34 @@ fn a_read_only_handle_sees_the_log_and_writes_nothing() -> Outcome {
     assert!(killed.contents() == before);
     assert_holds(&*backup.open(small_buffer())?, &model);
     Ok(())
+}
+
+#[test]
+fn a_folder_that_cannot_be_written_can_be_read() -> Outcome {
+    child::alone(|| {
+        // Permissions do not bind the superuser, so this thread goes on as nobody.
+        #[cfg(target_os = "linux")]
+        if rustix::process::geteuid().is_root() {
+            rustix::thread::set_thread_uid(rustix::process::Uid::from_raw(65_534))?;
+        }
+        let (scratch, db) = Scratch::with_db(small_buffer())?;
+        let model = fill(&db, 0..2000)?;
+        db.wait_idle()?;
+        let (killed, backup) = (scratch.copy(), Scratch::empty());
+        let set_mode = |path: &Path, mode| fs::set_permissions(path, Permissions::from_mode(mode));
+        killed.files("").iter().try_for_each(|file| set_mode(file, 0o444))?;
+        set_mode(killed.path(), 0o555)?;
+        assert_fails!(killed.open(small_buffer()), Io { .. });
+
+        let reader = killed.open(read_only())?;
+        reader.refresh()?;
+        assert_holds(&reader, &model);
+        reader.verify()?;
+        reader.checkpoint(backup.path())?;
+        reader.close()?;
+        assert_holds(&*backup.open(small_buffer())?, &model);
+        Ok(set_mode(killed.path(), 0o755)?)
+    })
 }
 
 #[test]
@@ -106,6 +99,31 @@ fn a_reader_keeps_its_instant_until_it_refreshes() -> Outcome {
         let added = reader.keyspace("added")?;
         assert!(added.contains("key")? && !snapshot.contains(&added, "key")?);
     }
+    Ok(())
+}
+
+#[test]
+fn with_few_descriptors_only_a_reader_without_mappings_must_refresh() -> Outcome {
+    let simulation = Simulation::new(0);
+    simulation.set_descriptor_limit(8);
+    let db = simulation.open("/data", small_buffer())?;
+    let model = fill(&db, 0..5000)?;
+    db.compact()?;
+    let mapped = simulation.open("/data", read_only())?;
+    let positioned = simulation.open("/data", read_only().max_mapped_files(0))?;
+    db.compact()?;
+
+    assert_holds(&mapped, &model);
+    let mut failures = 0;
+    for (key, value) in &model {
+        match positioned.get(key) {
+            Err(error @ Error::Io { .. }) if error.to_string().contains("refresh") => failures += 1,
+            found => assert_eq!(found?.as_deref(), Some(&value[..])),
+        }
+    }
+    assert!(failures > 0);
+    positioned.refresh()?;
+    assert_holds(&positioned, &model);
     Ok(())
 }
 
