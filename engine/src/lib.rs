@@ -27,6 +27,9 @@
 //!
 //! Keys and values are bytes, and keys sort bytewise. Every handle is owned, and can be sent to
 //! another thread. No input and no bytes on disk cause a panic: they cause an [`Error`].
+//!
+//! The `serde` feature makes the statistics and reports `Serialize`. The `simulation` feature adds
+//! the `sim` module, a simulated disk and clock to crash-test a program on.
 
 mod background;
 mod compaction;

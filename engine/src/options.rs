@@ -106,9 +106,11 @@ impl Options {
     /// system calls. The default is 16,384.
     ///
     /// Zero maps nothing, the log included. That is slower, but a device error then comes back as
-    /// [`Error::Io`], where under a mapping the system raises `SIGBUS`. Beside a writer, a read-only
-    /// handle with more such files than a quarter of the descriptor limit may find one deleted, and
-    /// must then [`refresh`](crate::Db::refresh).
+    /// [`Error::Io`], where under a mapping the system raises `SIGBUS`.
+    ///
+    /// Of the files that are not mapped, a quarter of the descriptor limit stay open, and at most
+    /// 4,096. If a writer deletes one of the others, a read-only handle's reads of it fail with
+    /// [`Error::Io`] until it [refreshes](crate::Db::refresh).
     pub fn max_mapped_files(self, files: usize) -> Self {
         Self { max_mapped_files: files, ..self }
     }

@@ -43,7 +43,8 @@ impl Db {
         &self.engine().folder.path
     }
 
-    /// The keyspace called `name`, created if it is missing.
+    /// The keyspace called `name`, created if it is missing. A read-only handle fails with
+    /// [`Error::NoKeyspace`] instead.
     pub fn keyspace(&self, name: &str) -> Result<Keyspace> {
         self.keyspace_with(name, KeyspaceOptions::default())
     }
@@ -89,9 +90,9 @@ impl Db {
     ///
     #[doc = example!()]
     /// let ticket = db.transact(|tx| {
-    ///     let taken = tx.prefix(&db, "ticket/").count();
-    ///     tx.put(&db, format!("ticket/{taken}"), "ada");
-    ///     Ok::<_, seekless::Error>(taken)
+    ///     let taken: Vec<_> = tx.prefix(&db, "ticket/").collect::<Result<_, _>>()?;
+    ///     tx.put(&db, format!("ticket/{}", taken.len()), "ada");
+    ///     Ok::<_, seekless::Error>(taken.len())
     /// })?;
     /// assert_eq!(ticket, 0);
     #[doc = end!()]
@@ -167,7 +168,8 @@ impl Db {
     }
 
     /// Copies all that is still readable of the damaged database at `from` into the new or empty
-    /// folder at `to`, and reports what is missing. It changes nothing at `from`.
+    /// folder at `to`, and reports what is missing. It changes nothing at `from`, which must not be
+    /// open for writing.
     pub fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<SalvageReport> {
         Self::salvage_with(from, to, Options::default())
     }

@@ -228,6 +228,7 @@ impl Keyspace {
     }
 
     /// Subscribes to the changes that are committed from now on to keys that start with `prefix`.
+    /// A read-only handle commits none, and fails with [`Error::ReadOnly`].
     pub fn watch(&self, prefix: impl AsRef<[u8]>) -> Result<Watcher> {
         Watcher::new(self, prefix.as_ref())
     }
