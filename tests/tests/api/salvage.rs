@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use seekless::{Db, SalvageReport};
+use seekless::{Db, KeyspaceOptions, MergeOperator, SalvageReport};
 use seekless_tests::{Model, Outcome, Scratch, assert_fails, assert_holds, edit_file, flip_bit};
 use seekless_tests::{key, noise, quick_or_long, rows, small_buffer, text};
 
@@ -136,6 +136,47 @@ fn a_missing_table_costs_only_its_range() -> Outcome {
     fs::remove_file(wreck.old_table())?;
     let (report, wrong) = wreck.salvage()?;
     assert!(report.tables_lost == 1 && wrong > 0 && keys_reported(&report) < 2000, "{report}");
+    Ok(())
+}
+
+/// The value of `key` after a salvage, and whether the report warns that it may be wrong.
+fn salvaged(damaged: &Scratch, key: &str) -> Outcome<(Option<Vec<u8>>, bool)> {
+    let target = Scratch::empty();
+    let losses = Db::salvage(damaged.path(), target.path())?.losses;
+    let warns =
+        losses.iter().any(|loss| loss.covers("default", key.as_bytes()) && loss.may_be_stale);
+    Ok((target.open(small_buffer())?.get(key)?.map(Vec::from), warns))
+}
+
+#[test]
+fn operands_that_lost_their_value_are_reported_as_stale() -> Outcome {
+    let (scratch, db) = Scratch::with_db(small_buffer())?;
+    db.keyspace_with(
+        "default",
+        KeyspaceOptions::default().merge_operator(MergeOperator::append()),
+    )?;
+    db.put("key", "lost")?;
+    db.flush()?;
+    db.merge("key", " and found")?;
+    let damaged = scratch.copy();
+    fs::remove_file(&damaged.files(".table")[0])?;
+    assert_eq!(salvaged(&damaged, "key")?, (Some(" and found".into()), true));
+    Ok(())
+}
+
+#[test]
+fn rows_that_lost_their_own_tables_range_delete_are_reported_as_stale() -> Outcome {
+    let (scratch, db) = Scratch::with_db(small_buffer())?;
+    db.put("key", "deleted")?;
+    let _keeps_the_row = db.snapshot();
+    db.delete_range("from here"..)?;
+    db.flush()?;
+    let damaged = scratch.copy();
+    edit_file(&damaged.files(".table")[0], |bytes| {
+        let range_delete = bytes.windows(9).position(|bytes| bytes == b"from here").unwrap();
+        bytes[range_delete] ^= 1;
+    });
+    assert_eq!(salvaged(&damaged, "key")?, (Some("deleted".into()), true));
     Ok(())
 }
 

@@ -89,7 +89,7 @@ impl Salvage<'_> {
         for (settings, listed_runs) in &manifest.keyspaces {
             let mut runs = Vec::new();
             for entries in listed_runs.iter().rev() {
-                let tables = self.rescue_run(&settings.name, entries, &runs)?;
+                let tables = self.rescue_run(settings, entries, &runs)?;
                 runs.splice(0..0, into_runs(tables));
             }
             self.add_keyspace(&mut catalog, settings.clone(), runs);
@@ -100,20 +100,24 @@ impl Salvage<'_> {
     /// What is left of a run that lies on `older` ones.
     fn rescue_run(
         &mut self,
-        keyspace: &str,
+        keyspace: &StoredSettings,
         entries: &[TableEntry],
         older: &[Arc<Run>],
     ) -> Result<Vec<Arc<LiveTable>>> {
         let rescued = entries.iter().map(|entry| self.rescue_table(entry));
         let rescued = rescued.collect::<Result<Vec<_>>>()?;
-        for (index, Rescued { lost, .. }) in rescued.iter().enumerate() {
+        for (index, Rescued { table, lost }) in rescued.iter().enumerate() {
             let name = FileKind::Table.numbered(entries[index].number);
             let cause = format!("{name}, or a value file that it uses, is damaged or missing");
             let room = room_between(&rescued[..index], &rescued[index + 1..]);
+            // Operands may have lost the value under them, and a table's rows its range deletes.
+            let may_mislead = keyspace.operator_name.is_some()
+                || (table.is_some() && lost.contains(&KeyRange::all()));
             let ranges = lost.iter().map(|lost| lost.intersection(&room));
             for range in ranges.filter(|range| !range.is_empty()) {
-                let is_stale = older.iter().any(|run| !run.overlapping(&range).is_empty());
-                self.report.losses.push(Loss::within(keyspace, &range, is_stale, &cause));
+                let has_older = older.iter().any(|run| !run.overlapping(&range).is_empty());
+                let loss = Loss::within(&keyspace.name, &range, has_older || may_mislead, &cause);
+                self.report.losses.push(loss);
             }
         }
         Ok(rescued.into_iter().filter_map(|rescued| rescued.table).collect())

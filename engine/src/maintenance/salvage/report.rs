@@ -30,8 +30,8 @@ pub struct Loss {
     pub start: Vec<u8>,
     /// The first key past the range, if it has an end.
     pub end: Option<Vec<u8>>,
-    /// Whether older data lies under the lost writes, so that keys here may have an earlier value
-    /// or have come back after a delete. If not, keys are only missing.
+    /// Whether keys here may have an earlier value, have come back after a delete, or have been
+    /// merged from only some of their parts. If not, keys are only missing.
     pub may_be_stale: bool,
     /// What was found.
     pub cause: String,
