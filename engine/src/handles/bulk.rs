@@ -148,7 +148,7 @@ type NewRuns = Vec<(Arc<Space>, NewRun)>;
 impl BulkLoad {
     pub(super) fn new(owner: Arc<Owner>) -> Result<Self> {
         Ok(Self {
-            memtables: Memtables::new(0, 0),
+            memtables: Memtables::default(),
             spaces: BTreeMap::new(),
             runs: Vec::new(),
             writing: Task::none(),
