@@ -2,8 +2,8 @@
 
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
 
 use seekless_sstable::Timestamp;
@@ -19,6 +19,14 @@ pub(crate) struct Environment {
 }
 
 impl Environment {
+    /// How many threads a job may use while somebody waits for it.
+    pub fn threads_for_one_job(&self) -> usize {
+        const MAX_THREADS: usize = 4;
+        static CORES: LazyLock<usize> =
+            LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+        if self.threads { CORES.min(MAX_THREADS) } else { 1 }
+    }
+
     pub fn real() -> Self {
         Self { fs: Arc::new(OsFileSystem), clock: Arc::new(SystemClock::default()), threads: true }
     }

@@ -1,26 +1,35 @@
 //! A block of rows: its first key, a hash tag and an offset for each row, and the rows.
 //!
 //! A row stores only the part of its key that differs from the block's first key, so any row can
-//! be read without the ones before it.
+//! be read without the ones before it. The tags and offsets are in the order of the keys, but the
+//! rows lie in the order of their tags. A get therefore knows from its key's hash about where its
+//! row is, and can load it together with the directory rather than after it.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use crate::Malformed;
-use crate::encoding::{Reader, put_bytes, put_varint};
+use crate::encoding::{Reader, put_bytes, put_varint, varint_len, write_varint};
 use crate::frame::{self, Frame};
-use crate::key::shared_len;
+use crate::key::{compare, shared_len};
 
-const HEADER_BYTES: usize = 8;
+const HEADER_BYTES: usize = 4;
 const DIRECTORY_BYTES_PER_ROW: usize = 3;
+/// Rows are sorted by this many of their tags' top bits.
+const PLACE_BITS: u32 = 5;
+
+const OUTSIDE: Malformed = Malformed("a row lies outside its block");
 
 /// Collects rows until the writer ends the block.
 #[derive(Default)]
 pub(crate) struct BlockBuilder {
     first_key: Vec<u8>,
     tags: Vec<u8>,
-    offsets: Vec<u8>,
+    /// In the order of their keys, and without their lengths.
     rows: Vec<u8>,
-    last_row_start: usize,
+    row_lens: Vec<usize>,
+    /// What the rows will take with their lengths.
+    stored_bytes: usize,
 }
 
 impl BlockBuilder {
@@ -31,11 +40,11 @@ impl BlockBuilder {
     #[inline]
     pub fn frame_len(&self) -> usize {
         let directory = self.first_key.len() + self.tags.len() * DIRECTORY_BYTES_PER_ROW;
-        frame::frame_len(HEADER_BYTES + directory + self.rows.len())
+        frame::frame_len(HEADER_BYTES + directory + self.stored_bytes)
     }
 
-    /// Adds a row whose versions `write_stack` appends. A row that starts past 64 KiB must be
-    /// taken back.
+    /// Adds a row whose versions `write_stack` appends. A row that follows 64 KiB of others must
+    /// be taken back.
     #[inline]
     pub fn push<T>(
         &mut self,
@@ -46,41 +55,70 @@ impl BlockBuilder {
         if self.is_empty() {
             key.clone_into(&mut self.first_key);
         }
-        self.tags.push(tag);
-        self.last_row_start = self.rows.len();
-        self.offsets.extend((self.rows.len() as u16).to_le_bytes());
-        let shared = shared_len(&self.first_key, key);
+        let (start, shared) = (self.rows.len(), shared_len(&self.first_key, key));
         put_varint(&mut self.rows, shared as u64);
         put_bytes(&mut self.rows, &key[shared..]);
-        write_stack(&mut self.rows)
+        let outcome = write_stack(&mut self.rows);
+        self.tags.push(tag);
+        self.row_lens.push(self.rows.len() - start);
+        self.stored_bytes += stored_len(self.rows.len() - start);
+        outcome
     }
 
     /// Takes the last row back, and leaves its versions in `stack`.
     pub fn pop(&mut self, stack: &mut Vec<u8>) -> Result<(), Malformed> {
         self.tags.pop();
-        self.offsets.truncate(self.tags.len() * 2);
-        let start = self.last_row_start;
+        let len = self.row_lens.pop().ok_or(OUTSIDE)?;
+        let start = self.rows.len() - len;
         Row::decode(&self.rows[start..])?.stack.clone_into(stack);
         self.rows.truncate(start);
+        self.stored_bytes -= stored_len(len);
         Ok(())
     }
 
     /// Appends the block as a frame of `frame_len` bytes, and starts the next.
     pub fn finish(&mut self, out: &mut Vec<u8>, seed: u32, frame_len: usize) {
-        let parts = [
-            &(self.tags.len() as u16).to_le_bytes()[..],
-            &(self.first_key.len() as u16).to_le_bytes(),
-            &(self.rows.len() as u32).to_le_bytes(),
-            &self.first_key,
-            &self.tags,
-            &self.offsets,
-            &self.rows,
-        ];
-        frame::write(out, seed, frame_len, &parts);
+        frame::write(out, seed, frame_len, |mut body| {
+            let counts = [self.tags.len(), self.first_key.len()].map(|n| (n as u16).to_le_bytes());
+            for part in [counts.as_flattened(), &self.first_key, &self.tags] {
+                let (taken, rest) = body.split_at_mut(part.len());
+                taken.copy_from_slice(part);
+                body = rest;
+            }
+            let (offsets, rows) = body.split_at_mut(self.tags.len() * 2);
+            self.place_rows(offsets.as_chunks_mut().0, rows);
+        });
         self.tags.clear();
-        self.offsets.clear();
         self.rows.clear();
+        self.row_lens.clear();
+        self.stored_bytes = 0;
     }
+
+    /// A counting sort of the rows by their tags.
+    fn place_rows(&self, offsets: &mut [[u8; 2]], out: &mut [u8]) {
+        // A row too long to be followed by an offset is the block's last, and must stay there.
+        let mask = if self.stored_bytes <= usize::from(u16::MAX) { u8::MAX } else { 0 };
+        let places = self.tags.iter().map(|tag| usize::from((tag & mask) >> (8 - PLACE_BITS)));
+        let mut next_free = [0; 1 << PLACE_BITS];
+        for (place, &len) in places.clone().zip(&self.row_lens) {
+            next_free[place] += stored_len(len);
+        }
+        next_free.iter_mut().fold(0, |start, bytes| start + std::mem::replace(bytes, start));
+        let mut rows = &self.rows[..];
+        for ((place, &len), offset) in places.zip(&self.row_lens).zip(offsets) {
+            let (row, rest) = rows.split_at(len);
+            rows = rest;
+            *offset = (next_free[place] as u16).to_le_bytes();
+            let start = next_free[place] + write_varint(&mut out[next_free[place]..], len as u64);
+            out[start..start + len].copy_from_slice(row);
+            next_free[place] = start + len;
+        }
+    }
+}
+
+#[inline]
+fn stored_len(row_len: usize) -> usize {
+    varint_len(row_len as u64) + row_len
 }
 
 /// Where the parts of a block lie in its body.
@@ -89,7 +127,6 @@ pub(crate) struct Layout {
     pub rows: usize,
     tags_start: usize,
     rows_start: usize,
-    rows_len: usize,
 }
 
 impl Layout {
@@ -99,12 +136,11 @@ impl Layout {
         let mut reader = Reader(body);
         let rows = usize::from(u16::from_le_bytes(reader.array()?));
         let tags_start = HEADER_BYTES + usize::from(u16::from_le_bytes(reader.array()?));
-        let rows_len = u32::from_le_bytes(reader.array()?) as usize;
         let rows_start = tags_start + rows * DIRECTORY_BYTES_PER_ROW;
-        if rows == 0 || rows_start.saturating_add(rows_len) > body.len() {
+        if rows == 0 || rows_start > body.len() {
             return Err(Malformed("a block's header is damaged"));
         }
-        Ok(Self { rows, tags_start, rows_start, rows_len })
+        Ok(Self { rows, tags_start, rows_start })
     }
 
     #[inline]
@@ -112,28 +148,44 @@ impl Layout {
         &body[HEADER_BYTES..self.tags_start]
     }
 
+    /// The first key and all that follows it.
     #[inline]
-    pub fn tags<'a>(&self, body: &'a [u8]) -> &'a [u8] {
+    pub fn starting_at_first_key<'a>(&self, body: &'a [u8]) -> &'a [u8] {
+        &body[HEADER_BYTES..]
+    }
+
+    #[inline]
+    fn tags<'a>(&self, body: &'a [u8]) -> &'a [u8] {
         &body[self.tags_start..][..self.rows]
     }
 
-    /// Where row `index` claims to lie in the body. The claim is not checked.
-    #[inline]
-    pub fn row_range(&self, body: &[u8], index: usize) -> Range<usize> {
+    /// Where row `index` claims to start in the body.
+    #[inline(always)]
+    fn row_start(&self, body: &[u8], index: usize) -> usize {
         let offsets = body[self.tags_start + self.rows..self.rows_start].as_chunks().0;
-        let offset = |bytes: &[u8; 2]| usize::from(u16::from_le_bytes(*bytes));
-        let end = offsets.get(index + 1).map_or(self.rows_len, offset);
-        self.rows_start + offset(&offsets[index])..self.rows_start + end
+        self.rows_start + usize::from(u16::from_le_bytes(offsets[index]))
+    }
+
+    /// Where the rows with `tag` start. As it gives each, it starts loading `row_bytes` of it.
+    #[inline]
+    fn candidates(
+        self,
+        frame: &Frame<'_>,
+        tag: u8,
+        row_bytes: usize,
+    ) -> impl Iterator<Item = usize> {
+        memchr::memchr_iter(tag, self.tags(frame.body))
+            .map(move |index| self.row_start(frame.body, index))
+            .inspect(move |&start| frame.prefetch(start..start + row_bytes))
     }
 
     /// Row `index`, and where in the body it ends.
     #[inline(always)]
     pub fn row<'a>(&self, body: &'a [u8], index: usize) -> Result<(Row<'a>, usize), Malformed> {
-        let range = self.row_range(body, index);
-        let bytes = body.get(range.clone());
-        let row = Row::decode(bytes.ok_or(Malformed("a row lies outside its block"))?)?;
+        let mut reader = Reader(body.get(self.row_start(body, index)..).ok_or(OUTSIDE)?);
+        let row = Row::decode(reader.bytes()?)?;
         match row.shared <= self.tags_start - HEADER_BYTES {
-            true => Ok((row, range.end)),
+            true => Ok((row, body.len() - reader.0.len())),
             false => Err(Malformed("a row shares more than the block's first key")),
         }
     }
@@ -154,6 +206,29 @@ impl<'a> Row<'a> {
     }
 }
 
+/// A key, made ready to be compared with the rows of one block.
+#[derive(Clone, Copy)]
+pub(crate) struct Probe<'a> {
+    shared: usize,
+    suffix: &'a [u8],
+}
+
+impl<'a> Probe<'a> {
+    /// There is none for a `key` that is before all rows.
+    #[inline]
+    pub fn new(first_key: &[u8], key: &'a [u8]) -> Option<Self> {
+        let shared = shared_len(first_key, key);
+        (key.get(shared) >= first_key.get(shared)).then(|| Self { shared, suffix: &key[shared..] })
+    }
+
+    /// The order of the row's key against this one.
+    #[inline(always)]
+    pub fn order_of(self, row: &Row<'_>) -> Ordering {
+        // Of two keys that are not before the first, the one that shares more with it is the smaller.
+        self.shared.cmp(&row.shared).then_with(|| compare(row.suffix, self.suffix))
+    }
+}
+
 /// Finds the versions of `key` by its tag. Checks the directory and the rows that it reads, and
 /// leaves the rest of the block untouched.
 #[inline]
@@ -161,13 +236,19 @@ pub(crate) fn find<'a>(
     frame: &Frame<'a>,
     key: &[u8],
     tag: u8,
+    row_bytes: usize,
 ) -> Result<Option<&'a [u8]>, Malformed> {
     let layout = Layout::decode(frame.body)?;
+    let mut candidates = layout.candidates(frame, tag, row_bytes).peekable();
+    // The first row loads while the directory is checked.
+    candidates.peek();
     let directory = frame.checked(0..layout.rows_start)?;
-    let shared = shared_len(layout.first_key(directory), key);
-    for index in memchr::memchr_iter(tag, layout.tags(directory)) {
-        let row = Row::decode(frame.checked(layout.row_range(directory, index))?)?;
-        if row.shared == shared && crate::key::compare(row.suffix, &key[shared..]).is_eq() {
+    let probe = Probe::new(layout.first_key(directory), key);
+    for start in candidates {
+        // The length that is read here lies within the range, so the check covers it too.
+        let row = Reader(frame.checked(row_range(frame.body, start)?)?).bytes()?;
+        let row = Row::decode(row)?;
+        if probe.is_some_and(|probe| probe.order_of(&row).is_eq()) {
             return Ok(Some(row.stack));
         }
     }
@@ -176,10 +257,16 @@ pub(crate) fn find<'a>(
 
 /// Starts loading the sectors that [`find`] will most likely check.
 #[inline]
-pub(crate) fn prefetch_row(frame: &Frame<'_>, tag: u8) {
-    if let Ok(layout) = Layout::decode(frame.body)
-        && let Some(index) = memchr::memchr(tag, layout.tags(frame.body))
-    {
-        frame.prefetch(layout.row_range(frame.body, index));
+pub(crate) fn prefetch_row(frame: &Frame<'_>, tag: u8, row_bytes: usize) {
+    if let Ok(layout) = Layout::decode(frame.body) {
+        layout.candidates(frame, tag, row_bytes).next();
     }
+}
+
+/// Where the row at `start` lies, with its length.
+#[inline]
+fn row_range(body: &[u8], start: usize) -> Result<Range<usize>, Malformed> {
+    let mut reader = Reader(body.get(start..).ok_or(OUTSIDE)?);
+    reader.bytes()?;
+    Ok(start..body.len() - reader.0.len())
 }

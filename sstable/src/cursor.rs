@@ -1,15 +1,13 @@
 //! Walking a table's rows in either direction.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
-use crate::block::Layout;
+use crate::block::{Layout, Probe};
+use crate::compression::{SLACK_BYTES, copy};
 use crate::frame::{self, Frame};
-use crate::key::{compare, shared_len};
 use crate::source::ReadAhead;
-use crate::{Malformed, Result, Stack, Table};
-
-/// Short suffixes are copied as this many bytes, which needs no call to `memcpy`.
-const SHORT_COPY_BYTES: usize = 32;
+use crate::{Malformed, PlainRows, Result, Seq, Stack, Table};
 
 /// A position among the rows of a table.
 ///
@@ -63,13 +61,13 @@ impl TableCursor {
     /// Moves to the last row.
     pub fn last(&mut self, table: &Table) -> Result<bool> {
         self.read_ahead.change_file();
-        self.step_to_block(table, table.index.blocks.len().checked_sub(1), false)
+        self.step_to_block(table, table.index.blocks().checked_sub(1), false)
     }
 
     /// Starts loading what [`seek`](Self::seek) will read, so that seeks in several tables overlap.
     pub fn prefetch(&self, table: &Table, key: &[u8]) {
         if let Some(block) = table.index.find(key).filter(|&block| !self.holds(table, block)) {
-            (table.frames.source).prefetch(table.index.blocks.extent(block));
+            (table.frames.source).prefetch(table.index.extent(block));
         }
     }
 
@@ -98,7 +96,7 @@ impl TableCursor {
             return self.step_to_block(table, Some(self.block + 1), true);
         }
         self.row += 1;
-        self.prefetch_some(table);
+        prefetch_some(&mut self.coming, self.row, table);
         self.load_row()
     }
 
@@ -109,8 +107,49 @@ impl TableCursor {
             return self.step_to_block(table, self.block.checked_sub(1), false);
         }
         self.row -= 1;
-        self.prefetch_some(table);
+        prefetch_some(&mut self.coming, self.row, table);
         self.load_row()
+    }
+
+    /// Adds the current row to `out`, if it is plain as of `seq`. Then adds those after it (or before
+    /// it, if not `forward`) for as long as they are plain too, lie in this block, and come
+    /// strictly before `bound` in that direction.
+    ///
+    /// The cursor ends on the last row added, and must be moved before it is read again.
+    #[inline]
+    pub fn take_plain_rows(
+        &mut self,
+        table: &Table,
+        seq: Seq,
+        forward: bool,
+        bound: Option<&[u8]>,
+        out: &mut PlainRows,
+    ) -> Option<()> {
+        let (body, layout) = (&self.frame[self.body_start..], self.layout);
+        let probe = bound.and_then(|bound| Probe::new(layout.first_key(body), bound));
+        let nearer = if forward { Ordering::Less } else { Ordering::Greater };
+        let (from_first_key, first) = (layout.starting_at_first_key(body), self.row);
+        let mut index = first;
+        while index < layout.rows && !out.is_full() {
+            let (row, row_end) = layout.row(body, index).ok()?;
+            if index != first && probe.is_some_and(|probe| probe.order_of(&row) != nearer) {
+                break;
+            }
+            let from_suffix = &body[row_end - row.stack.len() - row.suffix.len()..];
+            let key = [(from_first_key, row.shared), (from_suffix, row.suffix.len())];
+            let newest = table.stack(row.stack, 0).newest().filter(|newest| newest.seq <= seq)?;
+            out.push_parts(key, &newest)?;
+            self.row = index;
+            prefetch_some(&mut self.coming, index, table);
+            index = index.wrapping_add_signed(if forward { 1 } else { -1 });
+        }
+        Some(())
+    }
+
+    /// Whether a step would read another block.
+    #[inline]
+    pub fn is_at_block_end(&self, forward: bool) -> bool {
+        self.row == if forward { self.layout.rows.wrapping_sub(1) } else { 0 }
     }
 
     fn step_to_block(
@@ -119,31 +158,20 @@ impl TableCursor {
         block: Option<usize>,
         forward: bool,
     ) -> Result<bool> {
-        let (blocks, source) = (&table.index.blocks, &table.frames.source);
-        let Some(block) = block.filter(|&block| block < blocks.len()) else {
+        let (index, source) = (&table.index, &table.frames.source);
+        let Some(block) = block.filter(|&block| block < index.blocks()) else {
             return Ok(false);
         };
         let mut read_ahead = std::mem::take(&mut self.read_ahead);
         read_ahead
-            .step(&**source, blocks.extent(block), forward, || self.load_block(table, block))?;
+            .step(&**source, index.extent(block), forward, || self.load_block(table, block))?;
         self.read_ahead = read_ahead;
         let coming = block.wrapping_add_signed(if forward { 1 } else { -1 });
-        if coming < blocks.len() && self.read_ahead.is_streak() {
-            self.coming = blocks.extent(coming);
+        if coming < index.blocks() && self.read_ahead.is_streak() {
+            self.coming = index.extent(coming);
         }
         self.row = if forward { 0 } else { self.layout.rows - 1 };
         self.load_row()
-    }
-
-    /// Loads the coming block a little at a time, so that no step waits for memory.
-    #[inline]
-    fn prefetch_some(&mut self, table: &Table) {
-        const ROWS: usize = 4;
-        const BYTES: u64 = 512;
-        if self.row.is_multiple_of(ROWS) && !self.coming.is_empty() {
-            table.frames.source.prefetch(self.coming.start..self.coming.start + BYTES);
-            self.coming.start += BYTES;
-        }
     }
 
     /// Whether the cursor's own checked copy is of this block.
@@ -152,12 +180,12 @@ impl TableCursor {
     }
 
     fn load_block(&mut self, table: &Table, block: usize) -> Result<()> {
-        let extent = table.index.blocks.extent(block);
+        let extent = table.index.extent(block);
         let len = (extent.end - extent.start) as usize;
         (self.block, self.block_offset, self.key_shared) = (block, extent.start, 0);
         self.table_id = table.frames.id;
         (self.layout, self.row, self.stack) = (Layout::default(), 0, 0..0);
-        self.frame.resize(len + SHORT_COPY_BYTES, 0);
+        self.frame.resize(len + SLACK_BYTES, 0);
         let bytes = &mut self.frame[..len];
         table.frames.source.read_at(extent.start, bytes)?;
 
@@ -175,19 +203,16 @@ impl TableCursor {
         let (row, row_end) =
             (self.layout.row(body, self.row)).map_err(|fault| fault.at(self.block_offset))?;
         self.key_len = row.shared + row.suffix.len();
-        if self.key.len() < self.key_len + SHORT_COPY_BYTES {
-            self.key.resize(self.key_len + 2 * SHORT_COPY_BYTES, 0);
+        if self.key.len() < self.key_len + SLACK_BYTES {
+            self.key.resize(self.key_len + 2 * SLACK_BYTES, 0);
         }
         if row.shared > self.key_shared {
             self.key[..row.shared].copy_from_slice(&self.layout.first_key(body)[..row.shared]);
         }
         self.key_shared = row.shared;
         let stack_start = row_end - row.stack.len();
-        let with_slack = body[stack_start - row.suffix.len()..].first_chunk::<SHORT_COPY_BYTES>();
-        match (with_slack, self.key[row.shared..].first_chunk_mut()) {
-            (Some(from), Some(to)) if row.suffix.len() <= SHORT_COPY_BYTES => *to = *from,
-            _ => self.key[row.shared..self.key_len].copy_from_slice(row.suffix),
-        }
+        let from_suffix = &body[stack_start - row.suffix.len()..];
+        copy::<SLACK_BYTES>(from_suffix, &mut self.key[row.shared..], row.suffix.len());
         self.stack = self.body_start + stack_start..self.body_start + row_end;
         Ok(true)
     }
@@ -195,22 +220,28 @@ impl TableCursor {
     /// How many rows of the block have a key before `key`.
     fn count_before(&self, key: &[u8]) -> std::result::Result<usize, Malformed> {
         let body = &self.frame[self.body_start..];
-        let first_key = self.layout.first_key(body);
-        if compare(key, first_key).is_le() {
+        let Some(probe) = Probe::new(self.layout.first_key(body), key) else {
             return Ok(0);
-        }
-        let shared = shared_len(first_key, key);
-        let (mut low, mut high) = (1, self.layout.rows);
+        };
+        let (mut low, mut high) = (0, self.layout.rows);
         while low < high {
             let middle = low.midpoint(high);
-            let (row, _) = self.layout.row(body, middle)?;
-            // Of two keys past the first, the one that shares more with it is the smaller.
-            let order = shared.cmp(&row.shared);
-            match order.then_with(|| compare(row.suffix, &key[shared..])).is_lt() {
+            match probe.order_of(&self.layout.row(body, middle)?.0).is_lt() {
                 true => low = middle + 1,
                 false => high = middle,
             }
         }
         Ok(low)
+    }
+}
+
+/// Loads the `coming` block a little at a time, so that no step waits for memory.
+#[inline(always)]
+fn prefetch_some(coming: &mut Range<u64>, row: usize, table: &Table) {
+    const ROWS: usize = 4;
+    const BYTES: u64 = 512;
+    if row.is_multiple_of(ROWS) && !coming.is_empty() {
+        table.frames.source.prefetch(coming.start..coming.start + BYTES);
+        coming.start += BYTES;
     }
 }

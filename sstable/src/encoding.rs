@@ -14,6 +14,23 @@ pub fn put_varint(out: &mut Vec<u8>, mut value: u64) {
     out.push(value as u8);
 }
 
+/// How many bytes [`put_varint`] appends for `value`.
+#[inline]
+pub(crate) fn varint_len(value: u64) -> usize {
+    (value | 1).ilog2() as usize / 7 + 1
+}
+
+/// Writes what [`put_varint`] would append at the start of `out`, and returns its length.
+#[inline]
+pub(crate) fn write_varint(out: &mut [u8], value: u64) -> usize {
+    let last = varint_len(value) - 1;
+    for (index, byte) in out[..last].iter_mut().enumerate() {
+        *byte = (value >> (7 * index)) as u8 | 0x80;
+    }
+    out[last] = (value >> (7 * last)) as u8;
+    last + 1
+}
+
 /// Appends `bytes` after their length.
 #[inline]
 pub fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {

@@ -29,16 +29,13 @@ pub(crate) fn seed(table_id: u64, offset: u64) -> u32 {
     (table_id as u32).wrapping_mul(0x9e37_79b1) ^ offset as u32
 }
 
-/// Appends a frame of `len` bytes whose body is `parts`, padded with zeros.
-pub(crate) fn write(out: &mut Vec<u8>, seed: u32, len: usize, parts: &[&[u8]]) {
+/// Appends a frame of `len` bytes. Its body is zeros until `fill` writes into it.
+pub(crate) fn write(out: &mut Vec<u8>, seed: u32, len: usize, fill: impl FnOnce(&mut [u8])) {
     let (start, sectors) = (out.len(), sectors_in(len));
     out.extend((len as u32).to_le_bytes());
-    out.resize(out.len() + sectors * WORD_BYTES, 0);
-    parts.iter().for_each(|part| out.extend_from_slice(part));
-    debug_assert!(out.len() <= start + len);
     out.resize(start + len, 0);
-
     let (checksums, body) = out[start + WORD_BYTES..].split_at_mut(sectors * WORD_BYTES);
+    fill(body);
     let mut hasher = crc32fast::Hasher::new_with_initial(seed);
     for (sector, checksum) in checksums.as_chunks_mut().0.iter_mut().enumerate() {
         hasher.update(&body[span(sector..sector + 1, sectors, body.len())]);

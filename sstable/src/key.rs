@@ -46,9 +46,10 @@ pub fn shared_len(a: &[u8], b: &[u8]) -> usize {
 #[inline]
 pub fn head(key: &[u8], skip: usize) -> u64 {
     let rest = key.get(skip..).unwrap_or_default();
-    match rest.first_chunk() {
-        Some(bytes) => u64::from_be_bytes(*bytes),
-        None => (rest.iter().zip((0..8).rev()))
+    match (rest.first_chunk(), key.last_chunk()) {
+        (Some(bytes), _) => u64::from_be_bytes(*bytes),
+        (None, Some(last)) => u64::from_be_bytes(*last).unbounded_shl(8 * (8 - rest.len() as u32)),
+        (None, None) => (rest.iter().zip((0..8).rev()))
             .fold(0, |head, (&byte, place)| head | u64::from(byte) << (8 * place)),
     }
 }

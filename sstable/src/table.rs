@@ -7,7 +7,7 @@ use seekless_filter::KeyHash;
 
 use crate::encoding::Reader;
 use crate::frame::{self, Frame};
-use crate::index::{Blocks, Index};
+use crate::index::Index;
 use crate::{
     Dictionary, KeyRange, Malformed, Properties, RangeDeletes, Result, Seq, Sketches, Source,
     Stack, TableCursor, TableFilters, block, trailer,
@@ -20,7 +20,7 @@ pub(crate) const PAGE_BYTES: usize = 4096;
 const BLOCK_FRONT_BYTES: u64 = 320;
 
 /// A guess at a row's place is usually right to within this.
-const GUESS_REACH_BYTES: u64 = 512;
+const GUESS_REACH_BYTES: u64 = 640;
 
 /// The frames that follow the blocks, in their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +46,8 @@ impl Section {
 /// replace them.
 pub struct Table {
     pub(crate) frames: Frames,
+    /// What a row takes on average.
+    row_bytes: usize,
     pub(crate) base_seq: Seq,
     pub(crate) properties: Properties,
     /// `None` if the table was written with compression off.
@@ -60,7 +62,6 @@ pub struct Table {
 /// The block that may hold a key, found by [`Table::locate`].
 #[derive(Clone, Debug)]
 pub struct BlockPlace {
-    block: usize,
     extent: Range<u64>,
 }
 
@@ -79,19 +80,21 @@ impl Table {
         let dictionary = frames.section(at, Section::Dictionary, decode_dictionary)?;
         let range_deletes = frames.section(at, Section::RangeDeletes, RangeDeletes::decode)?;
         let sketches = frames.section(at, Section::Sketches, Sketches::decode)?;
-        let (rows, blocks) = frames.section(at, Section::Index, |reader| {
+        let (rows, index) = frames.section(at, Section::Index, |reader| {
             let rows = reader.option(KeyRange::decode)?;
-            Ok((rows, Blocks::decode(reader, blocks_end)?))
+            Ok((rows, Index::decode(reader, blocks_end)?))
         })?;
         let range = hull(rows, &range_deletes).ok_or_else(|| damaged("the table is empty"))?;
+        let row_bytes = index.end() / properties.keys.max(1);
         Ok(Self {
             frames,
+            row_bytes: row_bytes as usize,
             base_seq: 0,
             properties,
             dictionary,
             range_deletes,
             sketches,
-            index: Index::new(blocks),
+            index,
             range,
             filters_offset: *at,
         })
@@ -162,7 +165,7 @@ impl Table {
 
     /// What share of the table's rows lies in `range`, to the nearest block. It reads nothing.
     pub fn share_in(&self, range: &KeyRange) -> f64 {
-        let blocks = &self.index.blocks;
+        let blocks = &self.index;
         let offset_of = |key: &[u8]| match self.index.find(key) {
             _ if key <= &self.range.start[..] => 0,
             _ if !self.range.end.is_after(key) => blocks.end(),
@@ -173,12 +176,9 @@ impl Table {
         end.saturating_sub(offset_of(&range.start)) as f64 / blocks.end().max(1) as f64
     }
 
-    /// Keys that cut the table's rows into about `parts` equal parts. It reads nothing.
-    pub fn sample_keys(&self, parts: usize) -> impl Iterator<Item = &[u8]> {
-        let blocks = &self.index.blocks;
-        (0..blocks.len())
-            .step_by(blocks.len().div_ceil(parts.max(1)).max(1))
-            .map(|block| blocks.separator(block))
+    /// A key for about each megabyte of the table's rows. It reads nothing.
+    pub fn sample_keys(&self) -> impl Iterator<Item = &[u8]> {
+        self.index.samples.iter().map(|key| &key[..])
     }
 
     /// The versions of `key`. This is one seek: [`locate`](Self::locate), then [`read`](Self::read).
@@ -191,25 +191,17 @@ impl Table {
     ) -> Result<Option<Stack<'a>>> {
         match self.locate(key) {
             Some(place) => {
-                self.prefetch_front(&place);
-                self.prefetch_guess(&place, key);
+                self.prefetch(&place, hash);
                 self.read(&place, key, hash, scratch)
             }
             None => Ok(None),
         }
     }
 
-    /// Starts loading the part of the index that a seek for `key` would wait for.
-    #[inline]
-    pub fn prefetch_index(&self, key: &[u8]) {
-        self.index.prefetch(key);
-    }
-
     /// Finds the block that may hold `key`, from memory.
     #[inline]
     pub fn locate(&self, key: &[u8]) -> Option<BlockPlace> {
-        let block = self.index.find(key)?;
-        Some(BlockPlace { block, extent: self.index.blocks.extent(block) })
+        Some(BlockPlace { extent: self.index.extent(self.index.find(key)?) })
     }
 
     /// Starts loading a block's checksums and directory into the processor's cache. It never
@@ -219,17 +211,16 @@ impl Table {
         self.frames.source.prefetch(place.extent.start..place.extent.start + BLOCK_FRONT_BYTES);
     }
 
-    /// Starts loading where the row of `key` lies if keys are spread evenly, as ids and counters
-    /// are. A right guess saves waiting for memory a second time.
+    /// Starts loading a block's front, and where a row with this hash most likely lies. A right
+    /// guess saves waiting for memory a second time.
     #[inline]
-    fn prefetch_guess(&self, BlockPlace { block, extent }: &BlockPlace, key: &[u8]) {
-        if let Some(share) = self.index.share_past(*block, key) {
-            let rows = extent.start + BLOCK_FRONT_BYTES / 2..extent.end;
-            let guess = rows.start + (rows.end.saturating_sub(rows.start) as f32 * share) as u64;
-            let start =
-                guess.saturating_sub(GUESS_REACH_BYTES).max(extent.start + BLOCK_FRONT_BYTES);
-            self.frames.source.prefetch(start..(guess + GUESS_REACH_BYTES).min(extent.end));
-        }
+    pub fn prefetch(&self, place: &BlockPlace, hash: KeyHash) {
+        self.prefetch_front(place);
+        let extent = &place.extent;
+        let rows = extent.start + BLOCK_FRONT_BYTES / 2..extent.end;
+        let guess = rows.start + rows.end.saturating_sub(rows.start) * u64::from(hash.tag()) / 256;
+        let start = guess.saturating_sub(GUESS_REACH_BYTES).max(extent.start + BLOCK_FRONT_BYTES);
+        self.frames.source.prefetch(start..(guess + GUESS_REACH_BYTES).min(extent.end));
     }
 
     /// Starts loading the row with this hash into the processor's cache. It reads the block's
@@ -240,7 +231,7 @@ impl Table {
         if let Some(bytes) = self.frames.source.mapped().and_then(|file| file.get(extent))
             && let Ok(frame) = Frame::new(bytes, 0)
         {
-            block::prefetch_row(&frame, hash.tag());
+            block::prefetch_row(&frame, hash.tag(), self.row_bytes);
         }
     }
 
@@ -260,7 +251,8 @@ impl Table {
     ) -> Result<Option<Stack<'a>>> {
         let offset = place.extent.start;
         let frame = self.frames.read(place.extent.clone(), scratch)?;
-        let stack = block::find(&frame, key, hash.tag()).map_err(|fault| fault.at(offset))?;
+        let stack = block::find(&frame, key, hash.tag(), self.row_bytes)
+            .map_err(|fault| fault.at(offset))?;
         Ok(stack.map(|stack| self.stack(stack, offset)))
     }
 
@@ -292,7 +284,7 @@ impl Table {
             on_row = cursor.next(self)?;
         }
         if keys != self.properties.keys {
-            return Err(Malformed("the table's key count is wrong").at(self.index.blocks.end()));
+            return Err(Malformed("the table's key count is wrong").at(self.index.end()));
         }
         let (trailer_offset, _) = trailer::read(&*self.frames.source, MAGIC)?;
         let mut offset = 0;

@@ -116,10 +116,21 @@ impl<'a> Stack<'a> {
         Self { through: seq, ..self }
     }
 
+    /// The newest version, unless it is damaged.
+    #[inline(always)]
+    pub(crate) fn newest(mut self) -> Option<Version<'a>> {
+        self.decode(Reader(self.rest?)).ok()
+    }
+
     #[inline(always)]
     fn decode(&mut self, mut reader: Reader<'a>) -> Result<Version<'a>, Malformed> {
         const UNKNOWN: Malformed = Malformed("a row has unknown flags");
         let flags = reader.byte()?;
+        if flags & !COMPRESSED == Kind::Put as u8 {
+            let form =
+                if flags == COMPRESSED { Form::Compressed(self.dictionary) } else { Form::Plain };
+            return Ok(Version { seq: self.base_seq, form, ..Version::put(reader.0) });
+        }
         let kind = match flags & (KIND | RESERVED) {
             0 => Kind::Put,
             1 => Kind::Delete,

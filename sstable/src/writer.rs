@@ -5,7 +5,7 @@ use std::io::Write;
 use crate::block::BlockBuilder;
 use crate::compression::{Compressor, SAMPLE_BYTES, choose_dictionary};
 use crate::encoding::{put_bytes, put_option};
-use crate::index::Blocks;
+use crate::index::IndexBuilder;
 use crate::key::{MAX_KEY_BYTES, compare, shared_len};
 use crate::properties::Tally;
 use crate::table::{MAGIC, PAGE_BYTES, Section};
@@ -41,7 +41,8 @@ pub struct TableWriter<W> {
     compressor: Option<Compressor>,
     block: BlockBuilder,
     separator: Vec<u8>,
-    blocks: Blocks,
+    index: IndexBuilder,
+    first_key: Bytes,
     last_key: Bytes,
     filters: FilterBuilder,
     tally: Tally,
@@ -69,7 +70,8 @@ impl<W: Write> TableWriter<W> {
             compressor: None,
             block: BlockBuilder::default(),
             separator: Vec::new(),
-            blocks: Blocks::default(),
+            index: IndexBuilder::default(),
+            first_key: Bytes::default(),
             last_key: Bytes::default(),
             filters: FilterBuilder::new(settings.prefix_rule),
             tally: Tally::default(),
@@ -108,8 +110,8 @@ impl<W: Write> TableWriter<W> {
         if !self.block.is_empty() {
             self.end_block(self.block.frame_len())?;
         }
-        let rows = (self.blocks.len() > 0).then(|| KeyRange {
-            start: self.blocks.separator(0).into(),
+        let rows = (self.tally.keys() > 0).then(|| KeyRange {
+            start: self.first_key,
             end: crate::End::Before(crate::key::successor(&self.last_key)),
         });
         let (mut properties, sketches) = self.tally.finish();
@@ -119,7 +121,7 @@ impl<W: Write> TableWriter<W> {
         let dictionary = self.compressor.as_ref().map(Compressor::dictionary);
         let filters = self.filters.finish(filter_bits_per_key)?;
 
-        let (file, blocks_end) = (&mut self.file, self.blocks.end());
+        let (blocks_end, file) = (self.file.offset.into(), &mut self.file);
         file.section(Section::Properties, |out| properties.encode(out))?;
         file.section(Section::Dictionary, |out| {
             put_option(out, dictionary.map(Dictionary::as_bytes), put_bytes);
@@ -128,7 +130,7 @@ impl<W: Write> TableWriter<W> {
         file.section(Section::Sketches, |out| sketches.encode(out))?;
         file.section(Section::Index, |out| {
             put_option(out, rows.as_ref(), |out, rows| rows.encode(out));
-            self.blocks.encode(out);
+            self.index.encode(out);
         })?;
         file.section(Section::Filters, |out| filters.encode(out))?;
         file.out.write_all(&trailer::encode(MAGIC, blocks_end))?;
@@ -168,6 +170,7 @@ impl<W: Write> TableWriter<W> {
         let write_stack = |out: &mut _| encode_stack(versions, compressor, plain, out);
         (self.block.push(key, hash.tag(), write_stack)).map_err(bad_value)?;
         if starts_table {
+            self.first_key.assign(key);
             key.clone_into(&mut self.separator);
         } else if let Some(frame_len) = self.len_to_end_at(len_before) {
             let mut stack = Vec::new();
@@ -199,7 +202,7 @@ impl<W: Write> TableWriter<W> {
 
     fn end_block(&mut self, frame_len: usize) -> Result<()> {
         (self.file).frame(|out, seed| self.block.finish(out, seed, frame_len))?;
-        self.blocks.push(&self.separator, self.file.offset);
+        self.index.push(&self.separator, frame_len);
         Ok(())
     }
 }
@@ -273,6 +276,7 @@ impl<W: Write> FrameWriter<W> {
     fn section(&mut self, section: Section, encode: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
         let mut body = section.marker().to_vec();
         encode(&mut body);
-        self.frame(|out, seed| frame::write(out, seed, frame::frame_len(body.len()), &[&body]))
+        let len = frame::frame_len(body.len());
+        self.frame(|out, seed| frame::write(out, seed, len, |room| room.copy_from_slice(&body)))
     }
 }

@@ -6,12 +6,12 @@ mod threads;
 
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use parking_lot::MutexGuard;
 use seekless_wal::Segment;
 
-pub(crate) use task::Task;
+pub(crate) use task::{Task, in_parallel};
 pub(crate) use threads::Threads;
 
 use crate::compaction::{Compaction, Planner, Refit, STOP_RUNS};
@@ -21,7 +21,6 @@ use crate::{Error, Result};
 
 /// A long compaction leaves one worker for short ones, and another for flushes.
 const MAX_COMPACTIONS: usize = 2;
-const MAX_THREADS_PER_COMPACTION: usize = 4;
 /// After this many ticks without a rotation, there is time to settle the tree.
 const TICKS_UNTIL_IDLE: u32 = 6;
 
@@ -134,19 +133,13 @@ impl Engine {
         };
         // Somebody waits for these, so they may use more of the machine.
         let threads = if board.idle_waiters > 0 || self.most_runs() >= STOP_RUNS {
-            self.spare_threads()
+            self.options.environment.threads_for_one_job()
         } else {
             1
         };
         compaction
             .map(|job| Job::Compact(Compaction { threads, ..job }))
             .or_else(|| refit().map(Job::Refit))
-    }
-
-    fn spare_threads(&self) -> usize {
-        static CORES: LazyLock<usize> =
-            LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-        if self.options.environment.threads { CORES.min(MAX_THREADS_PER_COMPACTION) } else { 1 }
     }
 
     fn planner<'a>(&self, claimed: &'a BTreeSet<u64>, is_idle: bool) -> Planner<'a> {

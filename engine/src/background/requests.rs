@@ -132,7 +132,7 @@ impl Engine {
         let Some(job) = job else {
             return Ok(false);
         };
-        let job = Compaction { threads: self.spare_threads(), ..job };
+        let job = Compaction { threads: self.options.environment.threads_for_one_job(), ..job };
         let outcome = self.run_job(&mut board, Job::Compact(job), |error| error);
         self.run_job(&mut board, Job::Sweep, |error| error)?;
         outcome.map(|()| true)

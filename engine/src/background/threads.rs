@@ -28,6 +28,7 @@ impl Threads {
     pub fn start(&mut self, engine: &Arc<Engine>) -> Result<()> {
         for _ in 0..=MAX_COMPACTIONS {
             self.spawn("seekless-worker", engine, |engine| {
+                crate::fs::lower_thread_priority();
                 let mut board = engine.board.lock();
                 while !board.is_stopping {
                     if !engine.run_next_job(&mut board) {

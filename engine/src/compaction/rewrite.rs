@@ -3,9 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ops::Bound::{Excluded, Included, Unbounded};
-use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread;
 
 use seekless_sstable::{Form, KeyRange, Kind, RangeDeletes, Seq, Version};
 use smallvec::SmallVec;
@@ -13,6 +11,7 @@ use smallvec::SmallVec;
 use super::retain::{Entry, Retention, Stack};
 use super::{NewRun, RunWriter, Target};
 use crate::Result;
+use crate::background::in_parallel;
 use crate::read::{Layers, Merged};
 use crate::version::read_error;
 
@@ -67,11 +66,8 @@ impl Rewrite<'_> {
 
     /// Rewrites every key, in up to `parts` ranges of like size that each have a thread.
     pub fn run_in_parts(&self, target: &Target, parts: usize) -> Result<NewRun> {
-        const SAMPLE_BYTES: u64 = 1 << 20;
         let tables = self.layers.runs.iter().flat_map(|run| &run.tables).filter(|_| parts > 1);
-        let mut samples: Vec<_> = tables
-            .flat_map(|table| table.sample_keys((table.size_bytes() / SAMPLE_BYTES) as usize))
-            .collect();
+        let mut samples: Vec<_> = tables.flat_map(|table| table.sample_keys()).collect();
         samples.sort_unstable();
         let mut cuts: Vec<_> = (1..parts)
             .filter_map(|part| samples.get(part * samples.len() / parts).copied())
@@ -79,24 +75,10 @@ impl Rewrite<'_> {
         cuts.dedup();
         let starts = [Unbounded].into_iter().chain(cuts.iter().copied().map(Included));
         let ends = cuts.iter().copied().map(Excluded).chain([Unbounded]);
-        let mut ranges = starts.zip(ends).map(|(start, end)| KeyRange::between(start, end));
-        let first = ranges.next().unwrap_or_else(KeyRange::all);
-        thread::scope(|scope| {
-            let start = |range: KeyRange| {
-                let own = range.clone();
-                let thread = thread::Builder::new()
-                    .spawn_scoped(scope, move || self.run(target.clone(), &own));
-                thread.map_err(|_| range)
-            };
-            let others: Vec<_> = ranges.map(start).collect();
-            others.into_iter().try_fold(self.run(target.clone(), &first)?, |run, other| {
-                Ok(run.followed_by(match other {
-                    Ok(thread) => thread.join().unwrap_or_else(|panic| resume_unwind(panic))?,
-                    // The system had no thread to spare.
-                    Err(range) => self.run(target.clone(), &range)?,
-                }))
-            })
-        })
+        let ranges: Vec<_> =
+            starts.zip(ends).map(|(start, end)| KeyRange::between(start, end)).collect();
+        let runs = in_parallel(parts, &ranges, |range| self.run(target.clone(), range));
+        runs.into_iter().try_fold(NewRun::default(), |run, next| Ok(run.followed_by(next?)))
     }
 
     /// Collects the current key's versions, and tells `note_rank` the layer of each. Those that a

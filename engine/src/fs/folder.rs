@@ -13,12 +13,12 @@ use seekless_wal::{Segment, SegmentId};
 use super::log_file::LogFile;
 use super::sources::Sources;
 use super::{FileKind, FileName, FileSystem, FolderLock, MANIFEST, MANIFEST_DRAFT, NewFile};
+use crate::environment::Environment;
 use crate::{Error, Options, Result};
 
 pub(crate) struct Folder {
     pub path: PathBuf,
-    fs: Arc<dyn FileSystem>,
-    threads: bool,
+    pub environment: Environment,
     sources: Arc<Sources>,
     /// Nothing is changed without the lock, so nothing is changed after closing.
     lock: RwLock<Option<FolderLock>>,
@@ -29,13 +29,11 @@ pub(crate) struct Folder {
 
 impl Folder {
     pub fn new(path: &Path, options: &Options) -> Result<Arc<Self>> {
-        let fs = options.environment.fs.clone();
         Ok(Arc::new(Self {
             // The program may change its working directory while the database is open.
             path: std::path::absolute(path).map_err(|error| Error::io("find", path, error))?,
-            sources: Sources::new(fs.clone(), options.max_mapped_files),
-            fs,
-            threads: options.environment.threads,
+            sources: Sources::new(options.environment.fs.clone(), options.max_mapped_files),
+            environment: options.environment.clone(),
             lock: RwLock::default(),
             next_number: AtomicU64::new(1),
             garbage: Mutex::default(),
@@ -48,14 +46,14 @@ impl Folder {
 
     /// Creates the folder and its parents, where they are missing.
     pub fn create_if_missing(&self) -> Result<()> {
-        create_folders(&*self.fs, &self.path).map_err(|error| self.failed("create", error))
+        create_folders(self.fs(), &self.path).map_err(|error| self.failed("create", error))
     }
 
     /// Makes the path to a new database survive power loss, whoever created its folders.
     pub fn sync_parents(&self) -> Result<()> {
         use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
         for parent in self.path.ancestors().skip(1) {
-            match self.fs.sync_folder(parent) {
+            match self.fs().sync_folder(parent) {
                 // A folder that this process cannot sync is not one that it has just changed.
                 Err(e)
                     if matches!(e.kind(), PermissionDenied | InvalidInput | ReadOnlyFilesystem) =>
@@ -69,7 +67,7 @@ impl Folder {
     }
 
     pub fn lock(&self) -> Result<()> {
-        let lock = self.fs.lock(&self.path).map_err(|error| match error.kind() {
+        let lock = self.fs().lock(&self.path).map_err(|error| match error.kind() {
             ErrorKind::WouldBlock => Error::Locked { folder: self.path.clone() },
             _ => self.failed("lock", error),
         })?;
@@ -87,11 +85,11 @@ impl Folder {
     }
 
     pub fn list(&self) -> Result<Vec<String>> {
-        (self.fs.list(&self.path)).map_err(|error| self.failed("list", error))
+        (self.fs().list(&self.path)).map_err(|error| self.failed("list", error))
     }
 
     pub fn sync(&self) -> Result<()> {
-        (self.fs.sync_folder(&self.path)).map_err(|error| self.failed("sync", error))
+        (self.fs().sync_folder(&self.path)).map_err(|error| self.failed("sync", error))
     }
 
     /// A number that no file or run of this database has had.
@@ -109,8 +107,8 @@ impl Folder {
 
     /// Starts a new file, which is deleted again unless it is [kept](StoredFile::keep).
     pub fn create(self: &Arc<Self>, name: FileName) -> Result<(Arc<StoredFile>, NewFile)> {
-        let file = self.change(name, "create", |path| self.fs.create(path))?;
-        Ok((self.stored(name, false), NewFile::new(file, self.threads)))
+        let file = self.change(name, "create", |path| self.fs().create(path))?;
+        Ok((self.stored(name, false), NewFile::new(file, self.environment.threads)))
     }
 
     /// Writes and syncs a whole new file.
@@ -124,7 +122,7 @@ impl Folder {
     /// Creates an empty log segment, synced.
     pub fn create_log(self: &Arc<Self>, salt: u32) -> Result<(Arc<StoredFile>, Segment)> {
         let name = FileKind::Log.numbered(self.take_number());
-        let file = self.change(name, "create", |path| self.fs.create(path))?;
+        let file = self.change(name, "create", |path| self.fs().create(path))?;
         let (stored, number) = (self.stored(name, false), name.number);
         let id = SegmentId { number, salt };
         self.on(name, "write", |_| file.write_at(0, &id.header()))?;
@@ -141,7 +139,7 @@ impl Folder {
         file: &StoredFile,
         contents: impl FnOnce(&StoredFile, &mut NewFile) -> Result<()>,
     ) -> Result<Arc<StoredFile>> {
-        let linked = self.change(file.name, "link", |path| self.fs.hard_link(&file.path, path));
+        let linked = self.change(file.name, "link", |path| self.fs().hard_link(&file.path, path));
         if linked.is_ok() {
             return Ok(self.stored(file.name, false));
         }
@@ -157,7 +155,7 @@ impl Folder {
 
     pub fn read(&self, name: impl Display) -> Result<Vec<u8>> {
         self.on(name, "read", |path| {
-            let file = self.fs.open(path)?;
+            let file = self.fs().open(path)?;
             let (size_bytes, mut bytes) = (file.size_bytes()? as usize, Vec::new());
             bytes.try_reserve_exact(size_bytes)?;
             bytes.resize(size_bytes, 0);
@@ -167,16 +165,16 @@ impl Folder {
 
     /// Replaces the manifest atomically and durably. After an error, either one may be in force.
     pub fn replace_manifest(&self, bytes: &[u8]) -> Result<()> {
-        let draft = self.change(MANIFEST_DRAFT, "create", |path| self.fs.create(path))?;
+        let draft = self.change(MANIFEST_DRAFT, "create", |path| self.fs().create(path))?;
         self.on(MANIFEST_DRAFT, "write", |_| draft.write_at(0, bytes))?;
         self.on(MANIFEST_DRAFT, "sync", |_| draft.sync())?;
         let draft = self.path_of(MANIFEST_DRAFT);
-        self.change(MANIFEST, "replace", |path| self.fs.rename(&draft, path))?;
+        self.change(MANIFEST, "replace", |path| self.fs().rename(&draft, path))?;
         self.sync()
     }
 
     pub fn remove(&self, name: impl Display) -> Result<()> {
-        self.change(name, "delete", |path| self.fs.remove(path))
+        self.change(name, "delete", |path| self.fs().remove(path))
     }
 
     /// Deletes the files that nothing refers to. One that resists is left for the next opening.
@@ -189,6 +187,10 @@ impl Folder {
 
     pub fn has_garbage(&self) -> bool {
         !self.garbage.lock().is_empty()
+    }
+
+    fn fs(&self) -> &dyn FileSystem {
+        &*self.environment.fs
     }
 
     fn stored(self: &Arc<Self>, name: FileName, kept: bool) -> Arc<StoredFile> {

@@ -17,7 +17,7 @@ use seekless_sstable::Source;
 pub(crate) use folder::{Folder, StoredFile};
 pub(crate) use names::{FileKind, FileName, MANIFEST, MANIFEST_DRAFT};
 pub(crate) use new_file::NewFile;
-pub(crate) use os::{OsFileSystem, advise_huge_pages};
+pub(crate) use os::{OsFileSystem, advise_huge_pages, lower_thread_priority};
 
 /// Holds a folder's lock until it is dropped.
 pub(crate) type FolderLock = Box<dyn Send + Sync>;

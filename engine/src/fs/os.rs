@@ -14,7 +14,7 @@ use seekless_sstable::Source;
 
 use super::{FileSystem, FolderLock, ReadFile, Window, WriteFile};
 
-pub(crate) use system::advise_huge_pages;
+pub(crate) use system::{advise_huge_pages, lower_thread_priority};
 
 /// Linux reads no more than its read-ahead window for one hint, and this is the usual window.
 const HINT_BYTES: u64 = 128 << 10;
@@ -125,8 +125,8 @@ impl ReadFile for File {
     }
 
     fn map(&self) -> io::Result<Box<dyn Source>> {
-        // SAFETY: The engine never changes a finished file. If something else does, readers still
-        // bound every offset that they take from it, and its checksums fail.
+        // SAFETY: The engine never changes a finished file, and `docs/durability.md` asks that
+        // nothing else does. Even so, readers bound every offset that they take from it.
         let mapping = unsafe { Mmap::map(self)? };
         // Without this, a cold get would read its neighbours too. It is only a hint.
         let _ = mapping.advise(Advice::Random);
@@ -178,15 +178,15 @@ mod system {
         let len = range.end - range.start;
         match retry_on_intr(|| fallocate(file, FallocateFlags::empty(), range.start, len)) {
             Ok(()) => Ok(true),
-            Err(Errno::OPNOTSUPP) => Ok(false),
+            Err(Errno::OPNOTSUPP | Errno::NOSYS) => Ok(false),
             Err(error) => Err(error.into()),
         }
     }
 
     pub fn start_writeback(file: &File, range: Range<u64>) {
         let (start, len) = (range.start as _, (range.end - range.start) as _);
-        // SAFETY: The call takes no pointer. With this flag alone it waits for nothing and
-        // consumes no error, so a failed write is still reported by the sync that follows.
+        // SAFETY: The call takes no pointer. With this flag alone it waits for no write to end
+        // and consumes no error, so a failed write is still reported by the sync that follows.
         unsafe { libc::sync_file_range(file.as_raw_fd(), start, len, libc::SYNC_FILE_RANGE_WRITE) };
     }
 
@@ -197,6 +197,12 @@ mod system {
 
     pub fn advise_huge_pages(memory: &MmapMut) {
         let _ = memory.advise(Advice::HugePage);
+    }
+
+    /// Where cores are short, this thread and those that it starts get a third of the share of
+    /// others, so a caller seldom waits behind them. On Linux, `nice` changes only its own thread.
+    pub fn lower_thread_priority() {
+        let _ = rustix::process::nice(5);
     }
 }
 
@@ -213,4 +219,6 @@ mod system {
     pub fn will_need(_: &File, _: Range<u64>) {}
 
     pub fn advise_huge_pages(_: &MmapMut) {}
+
+    pub fn lower_thread_priority() {}
 }

@@ -72,12 +72,12 @@ impl Cursor {
     /// The row that the cursor is on.
     #[inline]
     pub fn current(&self) -> Option<Row<'_>> {
-        self.scan.is_on_row().then(|| (self.scan.key(), &self.scan.value[..]))
+        self.scan.is_on_row().then(|| self.scan.row())
     }
 
     /// When the current row expires, if it does.
     pub fn expires_at(&self) -> Option<SystemTime> {
-        self.scan.expires_at.filter(|_| self.scan.is_on_row()).map(to_system_time)
+        self.scan.expires_at().map(to_system_time)
     }
 
     #[inline]
@@ -86,7 +86,7 @@ impl Cursor {
         self.outcome(on_row)
     }
 
-    #[inline]
+    #[inline(always)]
     fn step(&mut self, forward: bool) -> Result<Option<Row<'_>>> {
         let on_row = self.scan.step(self.keyspace.engine(), &self.keyspace.space, forward);
         self.outcome(on_row)
@@ -95,7 +95,7 @@ impl Cursor {
     #[inline(always)]
     fn outcome(&self, on_row: bool) -> Result<Option<Row<'_>>> {
         match on_row {
-            true => Ok(Some((self.scan.key(), &self.scan.value))),
+            true => Ok(Some(self.scan.row())),
             false => self.scan.check().map(|()| None),
         }
     }

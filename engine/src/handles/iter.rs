@@ -45,12 +45,12 @@ impl Iter {
         let has_met = || {
             other.is_some_and(|other| match forward {
                 _ if !other.is_on_row() => false,
-                true => scan.key() >= other.key(),
-                false => scan.key() <= other.key(),
+                true => scan.row().0 >= other.row().0,
+                false => scan.row().0 <= other.row().0,
             })
         };
         if on_row && !has_met() {
-            return Some(Ok((scan.key().into(), scan.take_value())));
+            return Some(Ok(scan.take_row()));
         }
         self.has_ended = true;
         scan.check().err().map(Err)

@@ -4,7 +4,6 @@
 //! then publishes it. The old one stays, for readers that are still in it.
 #![allow(unsafe_code)]
 
-use std::collections::VecDeque;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -94,29 +93,23 @@ impl HashIndex {
     /// Adds `record`, the latest of the memtable's `keys`. Only the writer may call this.
     #[inline]
     pub fn insert(&self, record: KeyRecord, hash: IndexHash, keys: usize) {
-        match self.table() {
-            Some(table) if keys <= table.len * MAX_LOAD => table.insert(record, hash),
-            _ => self.grow(record, keys),
+        if self.table().is_none_or(|table| keys > table.len * MAX_LOAD) {
+            self.grow(keys);
         }
+        self.table().inspect(|table| table.insert(record, hash));
     }
 
     #[cold]
-    fn grow(&self, last: KeyRecord, keys: usize) {
+    fn grow(&self, keys: usize) {
         let next = self.current.load(Relaxed) + 1;
         let table = self.tables[next].get_or_init(|| Table::new(keys * GROWTH / MAX_LOAD + 1));
-        // Each insert trails the prefetch of its bucket by a few keys.
-        let mut pending = VecDeque::with_capacity(PREFETCH_KEYS + 1);
-        for record in KeyRecord::added_since(None, Some(last)) {
-            let hash = IndexHash::of(record.key());
-            seekless_filter::prefetch(&table.buckets()[table.home(hash)]);
-            pending.push_back((record, hash));
-            if pending.len() > PREFETCH_KEYS
-                && let Some((record, hash)) = pending.pop_front()
-            {
-                table.insert(record, hash);
-            }
+        // Both tables are in the order of the hashes, so only the records miss the cache.
+        let records = || self.table().into_iter().flat_map(Table::records);
+        let mut ahead = records().skip(PREFETCH_KEYS);
+        for record in records() {
+            ahead.next().inspect(|record| record.prefetch_lines(2));
+            table.insert(record, IndexHash::of(record.key()));
         }
-        pending.into_iter().for_each(|(record, hash)| table.insert(record, hash));
         self.size_bytes.fetch_add(size_of_val(table.buckets()), Relaxed);
         self.current.store(next, Release);
     }
@@ -140,6 +133,10 @@ impl Table {
         // SAFETY: The block is aligned to a cache line, has room for `len` buckets and was
         // zeroed. Buckets change only through their atomics.
         unsafe { std::slice::from_raw_parts(self.memory.start().cast().as_ptr(), self.len) }
+    }
+
+    fn records(&self) -> impl Iterator<Item = KeyRecord> {
+        self.buckets().iter().flat_map(|bucket| &bucket.records).filter_map(AtomicKeyRecord::load)
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use crossbeam_skiplist::SkipSet;
 use seekless_sstable::KeyTree;
-use seekless_sstable::key::{head, shared_len};
+use seekless_sstable::key::{compare, head, shared_len};
 use smallvec::SmallVec;
 
 use super::record::KeyRecord;
@@ -26,18 +26,45 @@ pub(super) enum Piece {
 
 pub(super) struct SortedKeys {
     pub records: Vec<KeyRecord>,
-    /// Built at the first seek. A flush makes none.
-    tree: OnceLock<KeyTree>,
+    /// The first key of each group. It is built at the first seek, so a flush makes none.
+    groups: OnceLock<KeyTree>,
 }
 
 impl SortedKeys {
+    /// Each record is a cache miss. Those of one group load together, and only one is in the tree.
+    const GROUP_KEYS: usize = 8;
+
+    fn new(records: Vec<KeyRecord>) -> Arc<Self> {
+        Arc::new(Self { records, groups: OnceLock::new() })
+    }
+
     pub fn count_before(&self, key: &[u8]) -> usize {
         if key.is_empty() {
             return 0;
         }
-        let key_at = |index: usize| self.records[index].key();
-        let tree = (self.tree).get_or_init(|| KeyTree::new(self.records.len(), key_at));
-        tree.count_before(key, key_at)
+        let groups = self.groups.get_or_init(|| {
+            let first_of = |group: usize| self.records[group * Self::GROUP_KEYS].key();
+            KeyTree::new(self.records.len().div_ceil(Self::GROUP_KEYS), first_of)
+        });
+        let start = groups.count_through(key).saturating_sub(1) * Self::GROUP_KEYS;
+        let group = &self.records[start..self.records.len().min(start + Self::GROUP_KEYS)];
+        group.iter().for_each(|record| record.prefetch_lines(2));
+        start + group.partition_point(|record| compare(record.key(), key).is_lt())
+    }
+
+    /// The keys of both. It reads only those of the shorter, and their neighbours in the longer.
+    fn merged(&self, other: &Self) -> Arc<Self> {
+        let [short, long] =
+            if self.records.len() < other.records.len() { [self, other] } else { [other, self] };
+        let mut records = Vec::with_capacity(short.records.len() + long.records.len());
+        let mut copied = 0;
+        for &record in &short.records {
+            let place = long.count_before(record.key());
+            records.extend_from_slice(&long.records[std::mem::replace(&mut copied, place)..place]);
+            records.push(record);
+        }
+        records.extend_from_slice(&long.records[copied..]);
+        Self::new(records)
     }
 }
 
@@ -72,16 +99,14 @@ impl Order {
         if let Some(recent) = self.recent.take() {
             records.extend(recent.iter().map(|entry| headed(*entry)));
         }
-        while let Some(array) =
-            (self.arrays).pop_if(|array| array.records.len() <= records.len() * ARRAY_RATIO)
-        {
-            records.extend(array.records.iter().copied().map(headed));
-        }
         sort(&mut records);
-        self.arrays.push(Arc::new(SortedKeys {
-            records: records.iter().map(|(_, record)| *record).collect(),
-            tree: OnceLock::new(),
-        }));
+        let mut newest = SortedKeys::new(records.iter().map(|(_, record)| *record).collect());
+        while let Some(older) =
+            self.arrays.pop_if(|older| older.records.len() <= newest.records.len() * ARRAY_RATIO)
+        {
+            newest = older.merged(&newest);
+        }
+        self.arrays.push(newest);
     }
 }
 

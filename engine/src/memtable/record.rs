@@ -111,10 +111,10 @@ impl KeyRecord {
         }
     }
 
-    /// Starts loading the key and, as they usually follow it, its first version's bytes.
+    /// Starts loading some cache lines: the key's, and then usually those of its first version.
     #[inline]
-    pub fn prefetch(self) {
-        for line in 0..3 {
+    pub fn prefetch_lines(self, lines: usize) {
+        for line in 0..lines {
             let address = self.0.as_ptr().wrapping_byte_add(line * 64).cast::<()>();
             // SAFETY: A reference to `()` reads nothing, so any address but null will do.
             seekless_filter::prefetch(unsafe { &*address });

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use seekless_sstable::Source;
 
+use crate::background::in_parallel;
 use crate::fs::{FileKind, Folder, MANIFEST, StoredFile};
 use crate::version::{
     Catalog, KeyspaceEntry, LiveTable, LiveValues, Manifest, Run, Settings, TableEntry, TableFile,
@@ -17,7 +19,7 @@ const TABLES_READ_TOGETHER: usize = 16;
 
 enum Started {
     Known(Arc<LiveTable>),
-    Reading(Arc<dyn Source>, Arc<StoredFile>),
+    Reading(TableEntry, Arc<dyn Source>, Arc<StoredFile>),
 }
 
 /// Opens each file once, however many manifests it is asked to load.
@@ -25,7 +27,7 @@ pub(super) struct Loader<'a> {
     folder: &'a Arc<Folder>,
     known: &'a Catalog,
     filter_budget_bytes: usize,
-    filter_room_bytes: usize,
+    filter_room_bytes: AtomicUsize,
     tables: BTreeMap<u64, Arc<LiveTable>>,
     values: BTreeMap<u64, Arc<LiveValues>>,
 }
@@ -40,7 +42,7 @@ impl<'a> Loader<'a> {
             folder,
             known,
             filter_budget_bytes: filter_budget_bytes.unwrap_or(usize::MAX),
-            filter_room_bytes: 0,
+            filter_room_bytes: AtomicUsize::new(0),
             tables: known.tables().map(|table| (table.number(), table.clone())).collect(),
             values: known.values().map(|file| (file.stored.name.number, file.clone())).collect(),
         }
@@ -48,7 +50,7 @@ impl<'a> Loader<'a> {
 
     pub fn load(&mut self, manifest: &Manifest) -> Result<Catalog> {
         self.folder.skip_numbers_below(manifest.next_file_number);
-        self.filter_room_bytes = self.filter_budget_bytes;
+        self.filter_room_bytes = self.filter_budget_bytes.into();
         let mut catalog = Catalog {
             next_keyspace_id: manifest.next_keyspace_id,
             last_seq: manifest.last_seq,
@@ -86,10 +88,13 @@ impl<'a> Loader<'a> {
     fn run(&mut self, entries: &[TableEntry]) -> Result<Arc<Run>> {
         let mut tables = Vec::new();
         for group in entries.chunks(TABLES_READ_TOGETHER) {
-            let started =
-                group.iter().map(|entry| self.start(entry)).collect::<Result<Vec<_>>>()?;
-            for (entry, started) in group.iter().zip(started) {
-                tables.push(self.table(entry, started)?);
+            let new = group.iter().filter(|entry| !self.tables.contains_key(&entry.number));
+            let threads = self.folder.environment.threads_for_one_job().min(new.count());
+            let started = in_parallel(threads, group, |entry| self.start(entry));
+            let started: Vec<_> = started.into_iter().collect::<Result<_>>()?;
+            for table in in_parallel(threads, &started, |table| self.finish(table)) {
+                let table = tables.push_mut(table?);
+                self.tables.insert(table.number(), table.clone());
             }
         }
         let run = Run::new(self.folder.take_number(), tables);
@@ -104,14 +109,14 @@ impl<'a> Loader<'a> {
         let stored = self.existing(FileKind::Table, entry.number);
         let source = stored.open()?;
         source.will_need(source.size_bytes() - source.size_bytes() / 64..source.size_bytes());
-        Ok(Started::Reading(source, stored))
+        Ok(Started::Reading(entry.clone(), source, stored))
     }
 
-    fn table(&mut self, entry: &TableEntry, started: Started) -> Result<Arc<LiveTable>> {
-        let mut table = match started {
-            Started::Known(open) => open,
-            Started::Reading(source, stored) => {
-                let mut file = TableFile::with_source(source, stored)?;
+    fn finish(&self, started: &Started) -> Result<Arc<LiveTable>> {
+        let table = match started {
+            Started::Known(open) => open.clone(),
+            Started::Reading(entry, source, stored) => {
+                let mut file = TableFile::with_source(source.clone(), stored.clone())?;
                 file.table = file.table.with_base_seq(entry.base_seq);
                 let filters_file =
                     entry.filters_file.map(|number| self.existing(FileKind::Filters, number));
@@ -119,12 +124,9 @@ impl<'a> Loader<'a> {
                 LiveTable::new(Arc::new(file), filters, filters_file)
             }
         };
-        match self.filter_room_bytes.checked_sub(table.filters.size_bytes()) {
-            Some(room_bytes) => self.filter_room_bytes = room_bytes,
-            None => table = table.without_filters(),
-        }
-        self.tables.insert(entry.number, table.clone());
-        Ok(table)
+        let take = |room_bytes: usize| room_bytes.checked_sub(table.filters.size_bytes());
+        let fits = self.filter_room_bytes.try_update(Relaxed, Relaxed, take).is_ok();
+        Ok(if fits { table } else { table.without_filters() })
     }
 
     fn existing(&self, kind: FileKind, number: u64) -> Arc<StoredFile> {

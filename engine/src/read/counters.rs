@@ -3,7 +3,7 @@
 use std::iter::Sum;
 use std::ops::Add;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
@@ -64,11 +64,16 @@ impl Sum for Counts {
 /// Enough for a million threads at once.
 const BUCKETS: usize = 20;
 
-type Cell = CachePadded<[AtomicU64; FIELDS]>;
+#[derive(Default)]
+struct Cell {
+    fields: [AtomicU64; FIELDS],
+    /// A bit for each of the last few gets: whether it found its key in the oldest run.
+    reaches: AtomicU8,
+}
 
 /// One set of counts for each [`Slot`]. Bucket `b` holds the 2^b slots from number 2^b on.
 #[derive(Default)]
-pub(crate) struct Counters([OnceLock<Box<[Cell]>>; BUCKETS]);
+pub(crate) struct Counters([OnceLock<Box<[CachePadded<Cell>]>>; BUCKETS]);
 
 impl Counters {
     #[inline(always)]
@@ -82,7 +87,9 @@ impl Counters {
     pub fn total(&self) -> Counts {
         let cells = self.0.iter().filter_map(OnceLock::get).flatten();
         cells
-            .map(|cell| Counts::from_fields(cell.each_ref().map(|field| field.load(Relaxed))))
+            .map(|cell| {
+                Counts::from_fields(cell.fields.each_ref().map(|field| field.load(Relaxed)))
+            })
             .sum()
     }
 }
@@ -94,9 +101,20 @@ pub(super) struct Tally<'a> {
 }
 
 impl Tally<'_> {
+    #[inline]
+    pub fn mostly_reaches_oldest_run(&self) -> bool {
+        self.cell.reaches.load(Relaxed).count_ones() > u8::BITS / 2
+    }
+
+    #[inline]
+    pub fn note_reach(&self, is_oldest_run: bool) {
+        let reaches = &self.cell.reaches;
+        reaches.store(reaches.load(Relaxed) << 1 | u8::from(is_oldest_run), Relaxed);
+    }
+
     #[inline(always)]
     pub fn add(&self, counts: Counts) {
-        for (field, count) in self.cell.iter().zip(counts.fields()) {
+        for (field, count) in self.cell.fields.iter().zip(counts.fields()) {
             match count {
                 0 => {}
                 _ if self.slot == Slot::SHARED => drop(field.fetch_add(count, Relaxed)),

@@ -66,12 +66,26 @@ impl<'a> Lookup<'a> {
         lookup
     }
 
-    /// Uses the wait for the filters to start on the index of the oldest run, where a present key
-    /// most likely is.
+    /// Looks the key up and counts it, guessing from this thread's last few gets where it is.
     #[inline]
-    pub fn prefetch_index(&self) {
-        if let Some(Some(oldest)) = self.tables.last() {
-            oldest.prefetch_index(self.key);
+    pub fn get(mut self, value: Option<&mut Bytes>) -> Result<Resolution> {
+        let mut counting = Counting::new(self.reader.space);
+        if counting.tally.mostly_reaches_oldest_run() {
+            self.expect_oldest_run();
+        }
+        let resolution = self.run(value, &mut counting);
+        let is_oldest = |run| run + 1 == self.tables.len();
+        counting.tally.note_reach(counting.found_in.is_some_and(is_oldest));
+        resolution
+    }
+
+    /// Uses the wait for the filters to start loading the key's block in the oldest run, where a
+    /// present key most likely is. This reads no file, and so is no seek.
+    #[inline]
+    fn expect_oldest_run(&mut self) {
+        if let Some(&Some(oldest)) = self.tables.last() {
+            self.located = oldest.locate(self.key).map(|place| (oldest, place));
+            self.located.iter().for_each(|(_, place)| oldest.prefetch(place, self.hash));
         }
     }
 
@@ -162,25 +176,32 @@ impl<'a> Lookup<'a> {
 }
 
 /// Counts a lookup for its keyspace, and each probe for its table.
-pub(super) struct Counting<'a>(Tally<'a>);
+pub(super) struct Counting<'a> {
+    tally: Tally<'a>,
+    /// The last run in which the key was found.
+    found_in: Option<usize>,
+}
 
 impl<'a> Counting<'a> {
     #[inline]
     pub fn new(space: &'a Space) -> Self {
         let tally = space.counters.tally(Slot::of_this_thread());
         tally.add(Counts::LOOKUP);
-        Self(tally)
+        Self { tally, found_in: None }
     }
 }
 
 impl Observer for Counting<'_> {
     #[inline(always)]
-    fn table(&mut self, _run: usize, table: &LiveTable, probe: Probe) {
+    fn table(&mut self, run: usize, table: &LiveTable, probe: Probe) {
         let counts = match probe {
             Probe::RuledOut => Counts::SEEK_AVOIDED,
-            Probe::Sought { filtered, found } => Counts::seek(filtered, found),
+            Probe::Sought { filtered, found } => {
+                self.found_in = found.then_some(run);
+                Counts::seek(filtered, found)
+            }
         };
-        self.0.add(counts);
-        table.counters.tally(self.0.slot).add(counts);
+        self.tally.add(counts);
+        table.counters.tally(self.tally.slot).add(counts);
     }
 }

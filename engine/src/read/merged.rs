@@ -1,7 +1,7 @@
 //! The keys of several layers, merged into one order. Scans and compactions both walk it.
 
 use seekless_sstable::key::compare;
-use seekless_sstable::{KeyRange, Malformed, Seq, Stack, Version};
+use seekless_sstable::{KeyRange, Malformed, PlainRows, Seq, Stack, Version};
 use smallvec::SmallVec;
 
 use super::{Layers, RunCursor};
@@ -110,6 +110,53 @@ impl Merged {
         }
         self.count_ties();
         Ok(())
+    }
+
+    /// Adds rows to `out`, from the current key on, for as long as they are plain and in `range`.
+    /// It reads no further block for them. Returns whether it ended on the last key that it added,
+    /// rather than on the next.
+    #[inline(never)]
+    pub fn take_plain_rows(&mut self, range: &KeyRange, out: &mut PlainRows) -> Result<bool> {
+        let forward = self.forward;
+        let edge = if forward { range.end.key() } else { Some(&range.start[..]) };
+        let edge = edge.filter(|edge| forward || !edge.is_empty());
+        let is_nearer = |a: &[u8], b: &[u8]| compare(a, b).is_lt() == forward;
+        while let Some(&first) = self.order.first() {
+            let pair = self
+                .order
+                .get(1)
+                .and_then(|&next| self.sources.get_disjoint_mut([first, next]).ok());
+            let (source, next_key) = match pair {
+                Some([source, next]) => (source, Some(next.key())),
+                None => (&mut self.sources[first], None),
+            };
+            if edge.is_some_and(|edge| !is_nearer(source.key(), edge)) {
+                break;
+            }
+            let bound = match (next_key, edge) {
+                (Some(next), Some(edge)) if is_nearer(edge, next) => Some(edge),
+                _ => next_key.or(edge),
+            };
+            let (count_before, mut ends_block) = (out.count(), false);
+            match &mut source.rows {
+                Rows::Run(cursor) => {
+                    ends_block = cursor.take_plain_rows(source.seq, forward, bound, out)
+                }
+                Rows::Memory(cursor) => {
+                    cursor
+                        .versions(source.seq)
+                        .next()
+                        .map(|newest| out.push(cursor.key(), &newest));
+                }
+            }
+            if out.count() == count_before {
+                break;
+            } else if ends_block || out.is_full() {
+                return Ok(true);
+            }
+            self.advance()?;
+        }
+        Ok(false)
     }
 
     fn reseek(&mut self, indexes: SmallVec<[usize; 12]>, key: Option<&[u8]>) -> Result<()> {

@@ -33,7 +33,7 @@ use crate::Result;
 use crate::engine::Engine;
 use crate::limits::check_key;
 use crate::version::{Space, View};
-use lookup::{Counting, Lookup};
+use lookup::Lookup;
 
 /// One keyspace at one instant. Keyspaces, snapshots and transactions all read through it.
 pub(crate) struct Reader<'a> {
@@ -78,9 +78,7 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn resolve(&self, key: &[u8], value: Option<&mut Bytes>) -> Result<Resolution> {
         self.check(key)?;
-        let lookup = Lookup::new(self, key);
-        lookup.prefetch_index();
-        lookup.run(value, &mut Counting::new(self.space))
+        Lookup::new(self, key).get(value)
     }
 
     #[inline]

@@ -1,7 +1,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use seekless_sstable::{KeyRange, Stack, TableCursor};
+use seekless_sstable::{KeyRange, PlainRows, Seq, Stack, TableCursor};
 
 use crate::Result;
 use crate::version::{LiveTable, Run};
@@ -78,6 +78,19 @@ impl RunCursor {
             false => self.cursor.prev(table),
         };
         Ok(on_row.map_err(|error| table.error(error))? || self.enter_next_table(forward)?)
+    }
+
+    /// As [`TableCursor::take_plain_rows`]. Returns whether a step would then read another block.
+    #[inline]
+    pub fn take_plain_rows(
+        &mut self,
+        seq: Seq,
+        forward: bool,
+        bound: Option<&[u8]>,
+        out: &mut PlainRows,
+    ) -> bool {
+        self.cursor.take_plain_rows(&self.table, seq, forward, bound, out);
+        self.cursor.is_at_block_end(forward)
     }
 
     fn enter(&mut self, index: usize) {

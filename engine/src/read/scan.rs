@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use seekless_sstable::key::{compare, successor};
-use seekless_sstable::{Bytes, KeyRange, Seq, Timestamp};
+use seekless_sstable::{Bytes, KeyRange, PlainRows, Seq, Timestamp};
 
 use super::Merged;
 use super::resolve::Resolver;
@@ -13,6 +13,9 @@ use crate::{Error, Result};
 
 /// A step that passes fewer dead rows than this does not report them.
 const MIN_REPORTED_ROWS: u64 = 32;
+
+const FIRST_STRETCH_ROWS: usize = 4;
+const MAX_STRETCH_ROWS: usize = 128;
 
 /// Passing this many dead rows takes about as long as the syncs of one flush or compaction.
 pub(crate) const SKIPPED_ROWS_PER_JOB: u64 = 1 << 17;
@@ -29,7 +32,13 @@ pub(crate) struct SkippedRows {
 
 enum Position {
     Unplaced,
+    /// On the merged key.
     OnRow,
+    /// On one of the rows that were decoded ahead. The merge is on the last of those if it
+    /// `stayed`, and otherwise on the key after it.
+    Behind {
+        stayed: bool,
+    },
     /// Past the end that the merge was moving towards.
     PastEnd,
     Failed(Box<Error>),
@@ -46,9 +55,15 @@ struct Span {
 }
 
 impl Span {
-    fn cover_of(&mut self, key: &[u8], view: &View, seq: Seq) -> Option<(usize, Seq)> {
+    fn cover_of(
+        &mut self,
+        key: &[u8],
+        view: &View,
+        seq: Seq,
+        within: &KeyRange,
+    ) -> Option<(usize, Seq)> {
         if !self.keys.as_ref().is_some_and(|keys| keys.contains(key)) {
-            self.keys = Some(view.layers().span_around(key));
+            self.keys = Some(view.layers().span_around(key).intersection(within));
             let cover = view.layers().newest_cover(key, seq);
             self.cover = cover.map(|cover| (cover.rank, cover.seq));
             self.covered = cover.map(|cover| cover.range.clone());
@@ -80,8 +95,13 @@ pub(crate) struct Scan {
     /// `None` if there are no range deletes.
     span: Option<Box<Span>>,
     position: Position,
-    pub value: Bytes,
-    pub expires_at: Option<Timestamp>,
+    value: Bytes,
+    expires_at: Option<Timestamp>,
+    /// Empty unless the position is among them.
+    ahead: PlainRows,
+    ahead_index: usize,
+    /// How many rows to decode ahead next time. It grows, so that a short scan wastes little.
+    stretch_rows: usize,
 }
 
 impl Scan {
@@ -97,6 +117,9 @@ impl Scan {
             position: Position::Unplaced,
             value: Bytes::default(),
             expires_at: None,
+            ahead: PlainRows::default(),
+            ahead_index: 0,
+            stretch_rows: 0,
         }
     }
 
@@ -107,21 +130,33 @@ impl Scan {
 
     #[inline]
     pub fn is_on_row(&self) -> bool {
-        matches!(self.position, Position::OnRow)
+        matches!(self.position, Position::OnRow | Position::Behind { .. })
     }
 
+    /// The key and value of the row that it is on.
     #[inline(always)]
-    pub fn key(&self) -> &[u8] {
-        self.merged.newest().map_or(&[], |source| source.key())
+    pub fn row(&self) -> (&[u8], &[u8]) {
+        self.ahead.get(self.ahead_index).unwrap_or_else(|| self.merged_row())
     }
 
-    /// The current value. A small one is copied, since the next row can then reuse the buffer.
-    #[inline]
-    pub fn take_value(&mut self) -> Bytes {
-        match self.value.len() {
-            ..1024 => self.value.clone(),
-            _ => std::mem::take(&mut self.value),
+    #[inline(never)]
+    fn merged_row(&self) -> (&[u8], &[u8]) {
+        (self.merged.newest().map_or(&[], |source| source.key()), &self.value)
+    }
+
+    /// The row that it is on. A small value is copied, since the next row can then reuse its buffer.
+    #[inline(always)]
+    pub fn take_row(&mut self) -> (Bytes, Bytes) {
+        let (key, value) = self.row();
+        match self.position {
+            Position::OnRow if value.len() >= 1024 => (key.into(), std::mem::take(&mut self.value)),
+            _ => (key.into(), value.into()),
         }
+    }
+
+    /// When the row that it is on expires.
+    pub fn expires_at(&self) -> Option<Timestamp> {
+        self.expires_at.filter(|_| matches!(self.position, Position::OnRow))
     }
 
     /// Why the scan is not on a row, if that is a failure.
@@ -142,20 +177,55 @@ impl Scan {
         forward: bool,
     ) -> bool {
         self.position = Position::OnRow;
+        self.ahead.reset(0);
+        self.stretch_rows = FIRST_STRETCH_ROWS;
         match self.place(engine, key, forward) {
             Ok(()) => self.settle(engine, space),
             Err(error) => self.fail(error),
         }
     }
 
+    #[inline(always)]
     pub fn step(&mut self, engine: &Engine, space: &Space, forward: bool) -> bool {
+        if self.ahead_index + 1 < self.ahead.count() && self.merged.is_forward() == forward {
+            self.ahead_index += 1;
+            return true;
+        }
+        self.step_merge(engine, space, forward)
+    }
+
+    #[inline(never)]
+    fn step_merge(&mut self, engine: &Engine, space: &Space, forward: bool) -> bool {
         if !self.is_on_row() || self.merged.is_forward() != forward {
             return self.start_or_turn(engine, space, forward);
         }
-        match self.merged.advance() {
-            Ok(()) => self.settle(engine, space),
+        match self.decode_ahead() {
+            Ok(()) if self.ahead.count() > 0 => true,
+            Ok(()) => {
+                self.position = Position::OnRow;
+                self.settle(engine, space)
+            }
             Err(error) => self.fail(error),
         }
+    }
+
+    /// Moves to the next key, and takes the plain rows that start there.
+    #[inline(always)]
+    fn decode_ahead(&mut self) -> Result<()> {
+        if !matches!(self.position, Position::Behind { stayed: false }) {
+            self.merged.advance()?;
+        }
+        self.ahead.reset(self.stretch_rows);
+        self.ahead_index = 0;
+        let uncovered = match self.span.as_deref() {
+            None => &self.range,
+            Some(Span { keys: Some(keys), cover: None, .. }) => keys,
+            Some(_) => return Ok(()),
+        };
+        let stayed = self.merged.take_plain_rows(uncovered, &mut self.ahead)?;
+        self.position = Position::Behind { stayed };
+        self.stretch_rows = (self.stretch_rows + self.ahead.count()).min(MAX_STRETCH_ROWS);
+        Ok(())
     }
 
     #[inline(never)]
@@ -164,8 +234,8 @@ impl Scan {
             Position::Failed(_) => return false,
             Position::PastEnd if self.merged.is_forward() == forward => return false,
             Position::PastEnd | Position::Unplaced => None,
-            Position::OnRow if forward => Some(successor(self.key())),
-            Position::OnRow => Some(self.key().into()),
+            _ if forward => Some(successor(self.row().0)),
+            _ => Some(self.row().0.into()),
         };
         self.seek(engine, space, from.as_deref(), forward)
     }
@@ -183,6 +253,7 @@ impl Scan {
     #[cold]
     fn fail(&mut self, error: Error) -> bool {
         self.position = Position::Failed(Box::new(error));
+        self.ahead.reset(0);
         false
     }
 
@@ -247,7 +318,10 @@ impl Scan {
         if !in_range {
             return Ok(Finding::End);
         }
-        let cover = self.span.as_mut().and_then(|span| span.cover_of(key, &self.view, self.seq));
+        let cover = self
+            .span
+            .as_mut()
+            .and_then(|span| span.cover_of(key, &self.view, self.seq, &self.range));
         let (cover_rank, cover_seq) = cover.unwrap_or((usize::MAX, 0));
         if cover_rank < newest.rank {
             return Ok(Finding::Covered);

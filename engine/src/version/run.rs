@@ -47,7 +47,7 @@ impl Run {
     /// How many tables start at or before `key`.
     #[inline]
     pub fn started_by(&self, key: &[u8]) -> usize {
-        (self.starts).count_through(key, |index| &self.ranges[index].start)
+        self.starts.count_through(key)
     }
 
     /// The table whose range holds `key`.

@@ -6,17 +6,16 @@
 use super::MIN_MATCH;
 
 /// How much room the output needs past the value, for a short copy to run into.
-pub(super) const SLACK_BYTES: usize = 32;
+pub(crate) const SLACK_BYTES: usize = 32;
 
 /// Smaller than the slack, since the input has none.
 const SHORT_LITERAL_BYTES: usize = 16;
 
 /// Decodes `block` into `out`. Returns the value's length, or `None` if it is not a block that fits.
-#[inline]
+#[inline(always)]
 pub(super) fn decode(mut block: &[u8], dictionary: &[u8], out: &mut [u8]) -> Option<usize> {
     let mut written = 0;
-    loop {
-        let token = *block.split_off_first()?;
+    while let Some(&token) = block.split_off_first() {
         let literal_len = length(token >> 4, &mut block)?;
         let literals = block;
         copy::<SHORT_LITERAL_BYTES>(literals, out.get_mut(written..)?, literal_len)?;
@@ -37,6 +36,7 @@ pub(super) fn decode(mut block: &[u8], dictionary: &[u8], out: &mut [u8]) -> Opt
         }
         written += len;
     }
+    Some(written)
 }
 
 /// A length of 15 in the token goes on in the bytes that follow.
@@ -60,12 +60,24 @@ fn source<'a>(distance: usize, dictionary: &'a [u8], done: &'a [u8]) -> Option<&
     bytes.get(bytes.len().checked_sub(back)?..)
 }
 
+/// Copies `len` bytes, with no call to `memcpy` if they are few. Up to `SHORT` are copied as that
+/// many, where both slices are long enough.
 #[inline(always)]
-fn copy<const SHORT: usize>(from: &[u8], to: &mut [u8], len: usize) -> Option<()> {
-    match (from.first_chunk::<SHORT>(), to.first_chunk_mut()) {
-        (Some(from), Some(to)) if len <= SHORT => *to = *from,
-        _ if len == 0 => {}
-        _ => to.get_mut(..len)?.copy_from_slice(from.get(..len)?),
+pub(crate) fn copy<const SHORT: usize>(from: &[u8], to: &mut [u8], len: usize) -> Option<()> {
+    if let (Some(from), Some(to), true) =
+        (from.first_chunk::<SHORT>(), to.first_chunk_mut(), len <= SHORT)
+    {
+        *to = *from;
+        return Some(());
+    }
+    let (from, to) = (from.get(..len)?, to.get_mut(..len)?);
+    match len {
+        0 => {}
+        32..=64 => {
+            *to.first_chunk_mut::<32>()? = *from.first_chunk()?;
+            *to.last_chunk_mut::<32>()? = *from.last_chunk()?;
+        }
+        _ => to.copy_from_slice(from),
     }
     Some(())
 }

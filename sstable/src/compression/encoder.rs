@@ -7,25 +7,47 @@ use super::{Dictionary, MIN_MATCH};
 use crate::key::shared_len;
 
 const MAX_DISTANCE: usize = u16::MAX as usize;
-/// The format ends each block with this many literals, and starts no match in its last 12 bytes.
-const LAST_LITERALS: usize = 5;
-const MATCH_MARGIN: usize = 12;
 /// A shorter match saves almost no space, and takes as long to decode as a long one.
 const MIN_USEFUL_MATCH: usize = 6;
-const SLOT_BITS: u32 = 13;
 /// Every position is tried for this many bytes after a match, where text most often has another.
 const CAREFUL_BYTES: usize = 6;
 /// The stride grows by one for so many bytes without a match.
 const SKIP_DIVISOR: usize = 128;
 
-/// The low 16 bits of the last position at which each hash was seen.
-type Positions = Box<[u16; 1 << SLOT_BITS]>;
-
 pub(super) struct Encoder {
     dictionary: Dictionary,
-    in_dictionary: Positions,
-    /// Entries left by earlier values are harmless, since every candidate is compared.
-    in_value: Positions,
+    in_dictionary: Positions<8192>,
+    in_value: Positions<4096>,
+    /// Differs from value to value, so that what earlier ones left in the table is not found.
+    salt: u16,
+}
+
+/// Where each word was last seen. A slot has 16 more bits of the word's hash, so a word that was
+/// not seen takes one load to rule out, and the low 16 bits of its position.
+struct Positions<const SLOTS: usize>(Box<[u32; SLOTS]>);
+
+impl<const SLOTS: usize> Positions<SLOTS> {
+    fn new() -> Self {
+        Self(Box::new([0; SLOTS]))
+    }
+
+    #[inline(always)]
+    fn find(&self, word: u32, salt: u16) -> Option<u16> {
+        let (slot, check) = Self::place(word, salt);
+        (self.0[slot] as u16 == check).then_some((self.0[slot] >> 16) as u16)
+    }
+
+    #[inline(always)]
+    fn note(&mut self, word: u32, salt: u16, position: usize) {
+        let (slot, check) = Self::place(word, salt);
+        self.0[slot] = (position as u32) << 16 | u32::from(check);
+    }
+
+    #[inline(always)]
+    fn place(word: u32, salt: u16) -> (usize, u16) {
+        let hash = word.wrapping_mul(0x9e37_79b1);
+        ((hash >> (32 - SLOTS.ilog2())) as usize, hash as u16 ^ salt)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -37,11 +59,11 @@ struct Match {
 
 impl Encoder {
     pub fn new(dictionary: Dictionary) -> Self {
-        let mut in_dictionary: Positions = Box::new([0; _]);
+        let mut in_dictionary = Positions::new();
         for (position, word) in dictionary.as_bytes().array_windows().enumerate() {
-            in_dictionary[slot(u32::from_le_bytes(*word))] = position as u16;
+            in_dictionary.note(u32::from_le_bytes(*word), 0, position);
         }
-        Self { dictionary, in_dictionary, in_value: Box::new([0; _]) }
+        Self { dictionary, in_dictionary, in_value: Positions::new(), salt: 0 }
     }
 
     pub fn dictionary(&self) -> &Dictionary {
@@ -50,6 +72,7 @@ impl Encoder {
 
     /// Appends the block for `value` to `out`.
     pub fn encode(&mut self, value: &[u8], out: &mut Vec<u8>) {
+        self.salt = self.salt.wrapping_add(1);
         let mut done = 0;
         while let Some(found) = self.next_match(value, done) {
             let extra_len = found.len - MIN_MATCH;
@@ -58,88 +81,80 @@ impl Encoder {
             put_long_length(out, extra_len);
             done = found.start + found.len;
         }
-        put_literals(out, &value[done..], 0);
+        if done < value.len() {
+            put_literals(out, &value[done..], 0);
+        }
     }
 
     /// The first match that starts at or after `done`.
     #[inline]
     fn next_match(&mut self, value: &[u8], done: usize) -> Option<Match> {
-        let last_start = value.len().checked_sub(MATCH_MARGIN)?;
-        let mut position = done;
-        while position <= last_start {
-            let bytes = u64::from_le_bytes(*value[position..].first_chunk()?);
-            let found = self.match_at(value, done, position, bytes as u32);
-            let found = found.filter(|found| found.len >= MIN_USEFUL_MATCH);
-            self.in_value[slot(bytes as u32)] = position as u16;
-            if found.is_some() {
-                return found;
+        let (mut position, salt) = (done, self.salt);
+        let (in_value, dictionary) = (&mut self.in_value, self.dictionary.as_bytes());
+        loop {
+            let word = word_at(value, position)?;
+            let earlier = in_value.find(word, salt);
+            let entry =
+                (!dictionary.is_empty()).then(|| self.in_dictionary.find(word, 0)).flatten();
+            in_value.note(word, salt, position);
+            if (earlier.is_some() || entry.is_some())
+                && let Some(found) =
+                    (Search { value, done, position }).best(earlier, dictionary, entry)
+            {
+                return Some(found);
             }
-            let literals = position - done;
-            if literals < CAREFUL_BYTES {
-                position += 1;
-                continue;
-            }
-            // Noting a position is cheap and trying it is not. Trying every fourth still finds
-            // each match of seven bytes or more, since a match is then extended backwards.
-            for skipped in 1..4 {
-                self.in_value[slot((bytes >> (8 * skipped)) as u32)] = (position + skipped) as u16;
-            }
-            position += 4 + literals / SKIP_DIVISOR;
+            // A match is extended backwards, so landing anywhere in it will do. An uneven stride lands
+            // on some noted position whatever the distance.
+            position += match position - done {
+                ..CAREFUL_BYTES => 1,
+                literals => 4 + literals / 4 % 2 + literals / SKIP_DIVISOR,
+            };
         }
-        None
-    }
-
-    /// The longer of the matches for `word` in the value and in the dictionary.
-    #[inline(always)]
-    fn match_at(&self, value: &[u8], done: usize, position: usize, word: u32) -> Option<Match> {
-        let (matchable, slot) = (&value[..value.len() - LAST_LITERALS], slot(word));
-        // Clamping keeps a stale entry in bounds without a branch that could not be predicted.
-        let distance = usize::from((position as u16).wrapping_sub(self.in_value[slot]));
-        let earlier = position.saturating_sub(distance.max(1));
-        let mut best = None;
-        if word_at(value, earlier) == Some(word) && earlier < position {
-            best = Some(extend(matchable, done, position, value, earlier, position - earlier));
-        }
-        let dictionary = self.dictionary.as_bytes();
-        if !dictionary.is_empty() {
-            let entry = usize::from(self.in_dictionary[slot]);
-            let distance = position + dictionary.len() - entry;
-            if word_at(dictionary, entry) == Some(word) && distance <= MAX_DISTANCE {
-                let found = extend(matchable, done, position, dictionary, entry, distance);
-                best = best.filter(|best: &Match| best.len >= found.len).or(Some(found));
-            }
-        }
-        best
     }
 }
 
-/// Grows a match of `value[position..]` with `source[from..]` in both directions.
-#[inline]
-fn extend(
-    value: &[u8],
+/// A place in a value, of which the first `done` bytes are encoded.
+#[derive(Clone, Copy)]
+struct Search<'a> {
+    value: &'a [u8],
     done: usize,
     position: usize,
-    source: &[u8],
-    from: usize,
-    distance: usize,
-) -> Match {
-    let before = value[done..position].iter().rev().zip(source[..from].iter().rev());
-    let back = before.take_while(|(a, b)| a == b).count();
-    Match {
-        start: position - back,
-        len: back + shared_len(&value[position..], &source[from..]),
-        distance,
+}
+
+impl Search<'_> {
+    /// The longer of the matches at `earlier` in the value and at `entry` in the dictionary. Either
+    /// may be false.
+    #[inline]
+    fn best(self, earlier: Option<u16>, dictionary: &[u8], entry: Option<u16>) -> Option<Match> {
+        let in_value = earlier.and_then(|earlier| {
+            let distance = usize::from((self.position as u16).wrapping_sub(earlier));
+            self.extend(self.value, self.position.checked_sub(distance)?, distance)
+        });
+        let in_dictionary = entry.map(usize::from).and_then(|entry| {
+            self.extend(dictionary, entry, self.position + dictionary.len() - entry)
+        });
+        in_dictionary.into_iter().chain(in_value).max_by_key(|found| found.len)
+    }
+
+    /// Grows a match with `source[from..]` in both directions.
+    #[inline(always)]
+    fn extend(self, source: &[u8], from: usize, distance: usize) -> Option<Match> {
+        let Self { value, done, position } = self;
+        let ahead = shared_len(&value[position..], &source[from..]);
+        let before = value[done..position].iter().rev().zip(source[..from].iter().rev());
+        let back = before.take_while(|(a, b)| a == b).count();
+        let is_useful = ahead > 0 && back + ahead >= MIN_USEFUL_MATCH;
+        (is_useful && (1..=MAX_DISTANCE).contains(&distance)).then_some(Match {
+            start: position - back,
+            len: back + ahead,
+            distance,
+        })
     }
 }
 
-#[inline]
+#[inline(always)]
 fn word_at(bytes: &[u8], position: usize) -> Option<u32> {
     bytes.get(position..position + MIN_MATCH)?.first_chunk().copied().map(u32::from_le_bytes)
-}
-
-#[inline]
-fn slot(word: u32) -> usize {
-    (word.wrapping_mul(0x9e37_79b1) >> (32 - SLOT_BITS)) as usize
 }
 
 #[inline]

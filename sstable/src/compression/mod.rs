@@ -1,7 +1,8 @@
 //! Values are compressed one by one, so a get decodes its own value and nothing else.
 //!
 //! A compressed value is its plain length and then an LZ4 block, which may refer back into the
-//! table's dictionary. The dictionary is what makes small, similar values shrink.
+//! table's dictionary. The dictionary is what makes small, similar values shrink. Unlike in LZ4
+//! proper, a block may end with a match, which saves a small value up to six bytes.
 
 mod choice;
 mod decoder;
@@ -10,6 +11,7 @@ mod encoder;
 use std::sync::Arc;
 
 pub(crate) use choice::{SAMPLE_BYTES, choose_dictionary};
+pub(crate) use decoder::{SLACK_BYTES, copy};
 
 use crate::encoding::{Reader, put_varint};
 use crate::{Bytes, Malformed};
@@ -43,15 +45,38 @@ pub fn decompress(
     dictionary: &Dictionary,
     value: &mut Bytes,
 ) -> Result<(), Malformed> {
+    let compressed = Compressed::new(stored, dictionary)?;
+    compressed.decode(value.overwrite(compressed.plain_len, SLACK_BYTES))
+}
+
+/// A compressed value whose length has been read.
+#[derive(Clone, Copy)]
+pub(crate) struct Compressed<'a> {
+    pub plain_len: usize,
+    block: &'a [u8],
+    dictionary: &'a Dictionary,
+}
+
+impl<'a> Compressed<'a> {
     const DAMAGED: Malformed = Malformed("a compressed value does not decode");
-    let mut reader = Reader(stored);
-    let len: usize = reader.number()?;
-    if len / MAX_RATIO > stored.len() {
-        return Err(DAMAGED);
+
+    #[inline(always)]
+    pub fn new(stored: &'a [u8], dictionary: &'a Dictionary) -> Result<Self, Malformed> {
+        let mut reader = Reader(stored);
+        match reader.number()? {
+            plain_len if plain_len <= stored.len() * MAX_RATIO => {
+                Ok(Self { plain_len, block: reader.0, dictionary })
+            }
+            _ => Err(Self::DAMAGED),
+        }
     }
-    let out = value.overwrite(len, decoder::SLACK_BYTES);
-    let written = decoder::decode(reader.0, dictionary.as_bytes(), out);
-    (written == Some(len)).then_some(()).ok_or(DAMAGED)
+
+    /// Decodes the value into the start of `out`, which should be [`SLACK_BYTES`] longer.
+    #[inline(always)]
+    pub fn decode(self, out: &mut [u8]) -> Result<(), Malformed> {
+        let written = decoder::decode(self.block, self.dictionary.as_bytes(), out);
+        (written == Some(self.plain_len)).then_some(()).ok_or(Self::DAMAGED)
+    }
 }
 
 /// Compresses a stream of values, and mostly stops trying while they do not shrink.
@@ -141,9 +166,13 @@ mod tests {
             for pieces in (0..400).map(|round| round % 20).chain([3000]) {
                 let (value, mut ours) = (sample(rng, pieces), Vec::new());
                 encoder.encode(&value, &mut ours);
+                // LZ4 proper ends with literals, so a value that ends with a match gets none of them.
                 let decoded =
-                    lz4_flex::block::decompress_with_dict(&ours, value.len(), &dictionary);
-                assert_eq!(decoded.ok().as_ref(), Some(&value));
+                    [ours.clone(), [&ours[..], &[0]].concat()].into_iter().find_map(|block| {
+                        lz4_flex::block::decompress_with_dict(&block, value.len(), &dictionary).ok()
+                    });
+
+                assert_eq!(decoded.as_ref(), Some(&value));
 
                 let theirs = lz4_flex::block::compress_with_dict(&value, &dictionary);
                 let mut out = vec![0; value.len() + decoder::SLACK_BYTES];

@@ -31,7 +31,7 @@ fn a_key_tree_agrees_with_binary_search() {
             let tree = KeyTree::new(len, |index| &keys[index]);
             for probe in keys.iter().chain(all.iter().step_by(50)).flat_map(|key| around(key)) {
                 let expected = keys.partition_point(|key| *key <= probe);
-                assert_eq!(tree.count_through(&probe, |index| &keys[index]), expected);
+                assert_eq!(tree.count_through(&probe), expected);
             }
         }
     });

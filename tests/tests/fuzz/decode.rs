@@ -74,12 +74,14 @@ fn table(table: u64, contents: &[u8], blocks_end: usize) -> Field {
 
 fn block(body: &[u8]) -> Field {
     let mut block = Parser { rest: body, fields: Vec::new() };
-    let [count, key_len, rows_len] = [2, 2, 4].map(|len| integer(block.take(len)));
+    let [count, key_len] = [2, 2].map(|len| integer(block.take(len)));
     block.raw(key_len);
-    let [tags, offsets, rows] = [count, 2 * count, rows_len].map(|len| block.take(len));
-    let offsets: Vec<_> = offsets.chunks(2).map(integer).chain([rows_len]).collect();
-    for (&tag, edges) in tags.iter().zip(offsets.windows(2)) {
-        block.fields.push(parse(Wrap::Nothing, &rows[edges[0]..edges[1]], |row| {
+    let [tags, offsets] = [count, 2 * count].map(|len| block.take(len));
+    let rows = block.rest;
+    for (&tag, offset) in tags.iter().zip(offsets.chunks(2).map(integer)) {
+        let mut stored = Parser { rest: &rows[offset..], fields: Vec::new() };
+        let len = stored.varint() as usize;
+        block.fields.push(parse(Wrap::Nothing, stored.take(len), |row| {
             row.fields.push(Field::Raw(vec![tag]));
             row.varint();
             row.bytes();

@@ -161,15 +161,18 @@ fn frame(seed: u32, min_len: usize, mut body: Vec<u8>) -> Vec<u8> {
 
 fn block(parts: &[Vec<u8>]) -> Vec<u8> {
     let Some((first_key, tagged_rows)) = parts.split_first() else { return Vec::new() };
-    let (mut tags, mut offsets, mut rows) = (Vec::new(), Vec::new(), Vec::new());
-    for (tag, row) in tagged_rows.iter().filter_map(|row| row.split_first()) {
-        tags.push(*tag);
-        offsets.extend((rows.len() as u16).to_le_bytes());
+    let tagged_rows: Vec<_> = tagged_rows.iter().filter_map(|row| row.split_first()).collect();
+    let tags: Vec<u8> = tagged_rows.iter().map(|(tag, _)| **tag).collect();
+    let mut by_place: Vec<_> = tagged_rows.into_iter().enumerate().collect();
+    by_place.sort_by_key(|(_, (tag, _))| **tag >> 3);
+    let (mut offsets, mut rows) = (vec![[0; 2]; tags.len()], Vec::new());
+    for (index, (_, row)) in by_place {
+        offsets[index] = (rows.len() as u16).to_le_bytes();
+        rows.extend(varint(row.len() as u64));
         rows.extend_from_slice(row);
     }
     let [count, key_len] = [tags.len(), first_key.len()].map(|len| (len as u16).to_le_bytes());
-    let rows_len = (rows.len() as u32).to_le_bytes();
-    [&count[..], &key_len, &rows_len, first_key, &tags, &offsets, &rows].concat()
+    [&count[..], &key_len, first_key, &tags, offsets.as_flattened(), &rows].concat()
 }
 
 fn record(seed: u32, mut body: Vec<u8>) -> Vec<u8> {
