@@ -7,7 +7,7 @@ use crate::suites::{Suite, rows_beyond_memory};
 use crate::timing::Timer;
 use anyhow::{Result, ensure};
 use clap::{ValueEnum, value_parser};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// Runs the same workloads on seekless, RocksDB, fjall and LMDB, each in a process of its own,
@@ -111,13 +111,14 @@ impl Arguments {
         Ok(Data { rows, ..data })
     }
 
-    pub fn timer(&self) -> Timer {
+    pub fn timer(&self, scratch: &'static Path) -> Timer {
         let millis = self.millis.unwrap_or(match self.suite {
             _ if self.quick => 100,
             Suite::BeyondMemory => 12_000,
             _ => 750,
         });
-        Timer { phase: Duration::from_millis(millis) }
+        let cached = (!matches!(self.suite, Suite::BeyondMemory)).then_some(scratch);
+        Timer { phase: Duration::from_millis(millis), cached }
     }
 
     pub fn setups(&self) -> Result<Vec<Setup>> {

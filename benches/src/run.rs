@@ -21,7 +21,7 @@ pub fn as_child(arguments: &Arguments, setup: Setup, scratch: &Path) -> Result<(
         arguments,
         setup,
         data: arguments.data()?,
-        timer: arguments.timer(),
+        timer: arguments.timer(Box::leak(scratch.into())),
         scratch,
         pending: RefCell::new(metrics),
         start: Instant::now(),

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use std::fs::{self, File};
+use std::io::{self, BufReader};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -43,6 +44,18 @@ pub fn disk_bytes(folder: &Path) -> Result<f64> {
 pub fn free_disk_bytes(folder: &Path) -> Result<f64> {
     let disk = rustix::fs::statvfs(folder)?;
     Ok(disk.f_bavail as f64 * disk.f_frsize as f64)
+}
+
+/// Reads the files under `folder` into the page cache.
+pub fn cache(folder: &Path) -> Result<()> {
+    // An engine may delete a file meanwhile.
+    let entries = walkdir::WalkDir::new(folder).into_iter().flatten();
+    for entry in entries.filter(|entry| entry.file_type().is_file()) {
+        if let Ok(file) = File::open(entry.path()) {
+            io::copy(&mut BufReader::with_capacity(2 << 20, file), &mut io::sink())?;
+        }
+    }
+    Ok(())
 }
 
 /// Drops the files under `folder` from the page cache. Pages that are still mapped would stay.

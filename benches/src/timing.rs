@@ -1,6 +1,8 @@
 //! Timed phases, each bounded by time so that slow engines do not set the length of a run.
 
+use crate::system;
 use anyhow::{Result, anyhow};
+use std::path::Path;
 use std::sync::Barrier;
 use std::time::{Duration, Instant};
 
@@ -42,35 +44,60 @@ impl Latencies {
 pub struct Timer {
     /// The length of a phase of reads, warm-up included.
     pub phase: Duration,
+    /// The folder whose files should be in the page cache throughout.
+    pub cached: Option<&'static Path>,
 }
 
 impl Timer {
     /// The median of five repeats, after a warm-up.
     pub fn reads(self, mut operation: impl FnMut() -> Result<()>) -> Result<Outcome> {
-        let window = self.phase / (REPEATS + 1);
-        let stride = warm_up(window, &mut operation)?;
-        let mut latencies = Latencies::default();
-        let repeats = (0..REPEATS).map(|_| repeat(window, stride, &mut latencies, &mut operation));
-        let amount = median(repeats.collect::<Result<_>>()?);
-        Ok(Outcome { amount, tails: latencies.tails() })
+        self.while_cached(|| {
+            let window = self.phase / (REPEATS + 1);
+            let stride = warm_up(window, &mut operation)?;
+            let mut latencies = Latencies::default();
+            let repeats =
+                (0..REPEATS).map(|_| repeat(window, stride, &mut latencies, &mut operation));
+            let amount = median(repeats.collect::<Result<_>>()?);
+            Ok(Outcome { amount, tails: latencies.tails() })
+        })
     }
 
     /// The mean over twice as long as reads get. A median would hide flushes and stalls.
     pub fn writes(self, mut operation: impl FnMut() -> Result<()>) -> Result<Outcome> {
-        let stride = warm_up(self.phase / (REPEATS + 1), &mut operation)?;
-        let mut latencies = Latencies::default();
-        let amount = repeat(2 * self.phase, stride, &mut latencies, &mut operation)?;
-        Ok(Outcome { amount, tails: latencies.tails() })
+        self.while_cached(|| {
+            let stride = warm_up(self.phase / (REPEATS + 1), &mut operation)?;
+            let mut latencies = Latencies::default();
+            let amount = repeat(2 * self.phase, stride, &mut latencies, &mut operation)?;
+            Ok(Outcome { amount, tails: latencies.tails() })
+        })
     }
 
     /// The median of what `pass` returns, run to its end at least once and until the time is up.
     pub fn passes(self, mut pass: impl FnMut() -> Result<f64>) -> Result<f64> {
-        let start = Instant::now();
-        let mut amounts = vec![pass()?];
-        while start.elapsed() < self.phase {
-            amounts.push(pass()?);
+        self.while_cached(|| {
+            let start = Instant::now();
+            let mut amounts = vec![pass()?];
+            while start.elapsed() < self.phase {
+                amounts.push(pass()?);
+            }
+            Ok(median(amounts))
+        })
+    }
+
+    /// Some systems page out cached files by themselves. If `phase` went to the disk, this caches
+    /// the files and runs it again, up to twice.
+    fn while_cached<T>(self, mut phase: impl FnMut() -> Result<T>) -> Result<T> {
+        const TOLERATED_BYTES: f64 = 1e6;
+        let bytes_read = || system::bytes_read().unwrap_or(0.0);
+        let mut retries = 0..2;
+        loop {
+            let before = bytes_read();
+            let outcome = phase()?;
+            match self.cached.filter(|_| bytes_read() - before > TOLERATED_BYTES) {
+                Some(folder) if retries.next().is_some() => system::cache(folder)?,
+                _ => return Ok(outcome),
+            }
         }
-        Ok(median(amounts))
     }
 }
 
