@@ -26,7 +26,9 @@ pub struct Generations {
     /// A generation's name is this and a number.
     prefix: String,
     current: RwLock<Generation>,
-    /// Every generation on disk. No lock but this one is held during disk work.
+    /// Held while the current generation or its position changes. Readers never take it.
+    pub turn: Mutex<()>,
+    /// Every generation on disk.
     all: Mutex<Vec<(u64, Weak<Keyspace>)>>,
 }
 
@@ -58,7 +60,8 @@ impl Generations {
             Some((other.strip_prefix(&prefix)?.parse().ok()?, holder))
         });
         let all = Mutex::new(all.collect());
-        let generations = Self { db, state, prefix, current: RwLock::new(current), all };
+        let generations =
+            Self { db, state, prefix, current: RwLock::new(current), turn: Mutex::new(()), all };
         generations.drop_unused()?;
         Ok(generations)
     }

@@ -17,6 +17,7 @@ use openraft::entry::RaftEntry;
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 use openraft::{RaftSnapshotBuilder, RaftTypeConfig, StoredMembership};
+use parking_lot::MutexGuard;
 use seekless::{Bytes, Db, Durability};
 
 use crate::blocking::{Result, blocking};
@@ -82,20 +83,34 @@ impl<C: RaftTypeConfig> StateMachine<C> {
     }
 }
 
+/// The right to change the rows, and their log position.
+///
+/// openraft goes on with queued work after `Raft::shutdown` returns, so the node that follows it
+/// can ask for the same. Whatever is not past this position has been done, and must be passed over.
+fn take_turn<C: RaftTypeConfig>(
+    generations: &Generations,
+) -> Result<(MutexGuard<'_, ()>, SnapshotMetaOf<C>)> {
+    let turn = generations.turn.lock();
+    let position = decode_if_present(generations.state.get(generations.current().name())?)?;
+    Ok((turn, position.unwrap_or_default()))
+}
+
 /// Commits a group of the first `entries` with its log position, and then answers its clients.
 fn apply_group<C: RaftTypeConfig<R = Outcome, Entry: CommandEntry>>(
     generations: &Generations,
     entries: &mut impl Iterator<Item = EntryResponder<C>>,
 ) -> Result<()> {
+    let (_turn, mut position) = take_turn::<C>(generations)?;
     let (state, rows) = (&generations.state, generations.current());
-    let mut position: SnapshotMetaOf<C> =
-        decode_if_present(state.get(rows.name())?)?.unwrap_or_default();
     // A transaction lets each condition see the commands before it.
     let mut tx = generations.db.transaction();
     let (mut answers, mut bytes) = (Vec::new(), 0);
     while bytes < GROUP_BYTES
         && let Some((entry, responder)) = entries.next()
     {
+        if position.last_log_id >= Some(entry.log_id()) {
+            continue;
+        }
         position.last_log_id = Some(entry.log_id());
         if let Some(membership) = entry.get_membership() {
             position.last_membership = StoredMembership::new(Some(entry.log_id()), membership);
@@ -155,7 +170,13 @@ impl<C: RaftTypeConfig<R = Outcome, Entry: CommandEntry>> RaftStateMachine<C> fo
             return Err(io::Error::new(io::ErrorKind::InvalidInput, reason));
         }
         let (generations, snapshot) = (self.0.clone(), self.adopt(snapshot).await?);
-        blocking(move || generations.select(snapshot.view.generation, &encode(&snapshot.meta)?))
-            .await
+        blocking(move || {
+            let (_turn, position) = take_turn::<C>(&generations)?;
+            match position.last_log_id > snapshot.meta.last_log_id {
+                true => Ok(()),
+                false => generations.select(snapshot.view.generation, &encode(&snapshot.meta)?),
+            }
+        })
+        .await
     }
 }

@@ -74,6 +74,22 @@ async fn opening_a_group_again_spares_a_snapshot_that_waits_to_be_installed() {
 }
 
 #[tokio::test]
+async fn the_queued_work_of_a_node_that_was_shut_down_undoes_nothing() {
+    let (db, (mut leader, _)) = (database(), leader_at(1).await);
+    let set = |index, value| entry(1, index, Command::new().put("key", value));
+    let mut old = machine_with(&db, 0, Command::new()).await;
+    let mut new = Machine::open(&db, "test").await.unwrap();
+    apply(&mut new, vec![set(1, "stale"), set(2, "fresh")]).await.unwrap();
+
+    apply(&mut old, vec![set(1, "stale")]).await.unwrap();
+    assert_eq!(rows(&new.view()), rows_of(&[("key", "fresh")]));
+    let stale = leader.get_snapshot_builder().await.build_snapshot().await.unwrap();
+    old.install_snapshot(&stale.meta, stale.snapshot).await.unwrap();
+    assert!(rows(&new.view()) == rows_of(&[("key", "fresh")]));
+    assert_eq!(new.applied_state().await.unwrap().0, Some(log_id(1, 2)));
+}
+
+#[tokio::test]
 async fn a_broken_transfer_is_refused_and_leaves_nothing() {
     let (db, (mut leader, chunks), (_, others)) =
         (database(), leader_at(8).await, leader_at(9).await);
