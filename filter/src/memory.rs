@@ -18,25 +18,41 @@ pub(crate) fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<
         return Err(Error::TooLarge { bytes });
     }
     #[cfg(target_os = "linux")]
-    ask_for_huge_pages(array.spare_capacity_mut());
+    // With small pages, nearly every query of a large filter also misses the address cache.
+    // SAFETY: this advice changes no contents.
+    unsafe {
+        advise(array.spare_capacity_mut(), 2 << 20, libc::MADV_HUGEPAGE)
+    };
     array.extend(items);
     Ok(array)
 }
 
-/// With small pages, nearly every query of a large filter also misses the address cache. Only huge
-/// pages that lie wholly inside the array are asked for, so no memory is added.
+/// Frees `array`, and gives its pages back to the system. An allocator would keep most of them, so
+/// a program that replaces its filters again and again would hold several times their size.
+pub(crate) fn release<T>(mut array: Vec<T>) {
+    array.clear();
+    #[cfg(target_os = "linux")]
+    // SAFETY: this advice zeroes the pages, in which no item is left. The size is a multiple of
+    // every ordinary page size.
+    unsafe {
+        advise(array.spare_capacity_mut(), 64 << 10, libc::MADV_DONTNEED)
+    };
+}
+
+/// Gives `advice` for the pages that lie wholly inside `room`. A kernel that refuses it costs only
+/// speed or memory.
+///
+/// # Safety
+///
+/// The advice must do no more than change the contents of those pages.
 #[cfg(target_os = "linux")]
-fn ask_for_huge_pages<T>(array: &mut [T]) {
-    const HUGE_PAGE_BYTES: usize = 2 << 20;
-    let start = array.as_mut_ptr().cast::<u8>();
-    let skipped = start.align_offset(HUGE_PAGE_BYTES);
-    let pages = size_of_val(array).saturating_sub(skipped) / HUGE_PAGE_BYTES;
+unsafe fn advise<T>(room: &mut [std::mem::MaybeUninit<T>], page_bytes: usize, advice: libc::c_int) {
+    let start = room.as_mut_ptr().cast::<u8>();
+    let skipped = start.align_offset(page_bytes);
+    let pages = size_of_val(room).saturating_sub(skipped) / page_bytes;
     if pages > 0 {
-        // SAFETY: the range lies inside `array`, and this advice changes none of its contents. A
-        // kernel without huge pages refuses it, which costs only speed.
-        unsafe {
-            libc::madvise(start.add(skipped).cast(), pages * HUGE_PAGE_BYTES, libc::MADV_HUGEPAGE)
-        };
+        // SAFETY: the range lies inside `room`, which may hold anything.
+        unsafe { libc::madvise(start.add(skipped).cast(), pages * page_bytes, advice) };
     }
 }
 

@@ -245,6 +245,12 @@ impl BlockedBloom {
     }
 }
 
+impl Drop for BlockedBloom {
+    fn drop(&mut self) {
+        memory::release(std::mem::take(&mut self.lines));
+    }
+}
+
 impl Filter for BlockedBloom {
     const NAME: &'static str = Kind::Blocked.name();
 
