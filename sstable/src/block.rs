@@ -9,7 +9,7 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use crate::Malformed;
-use crate::encoding::{Reader, put_bytes, put_varint, varint_len, write_varint};
+use crate::encoding::{Parser, put_bytes, put_varint, varint_len, write_varint};
 use crate::frame::{self, Frame};
 use crate::key::{compare, shared_len};
 
@@ -133,9 +133,9 @@ impl Layout {
     /// The other methods rely on the bounds that this checks, so they must get the same body.
     #[inline]
     pub fn decode(body: &[u8]) -> Result<Self, Malformed> {
-        let mut reader = Reader(body);
-        let rows = usize::from(u16::from_le_bytes(reader.array()?));
-        let tags_start = HEADER_BYTES + usize::from(u16::from_le_bytes(reader.array()?));
+        let mut parser = Parser(body);
+        let rows = usize::from(u16::from_le_bytes(parser.array()?));
+        let tags_start = HEADER_BYTES + usize::from(u16::from_le_bytes(parser.array()?));
         let rows_start = tags_start + rows * DIRECTORY_BYTES_PER_ROW;
         if rows == 0 || rows_start > body.len() {
             return Err(Malformed("a block's header is damaged"));
@@ -182,10 +182,10 @@ impl Layout {
     /// Row `index`, and where in the body it ends.
     #[inline(always)]
     pub fn row<'a>(&self, body: &'a [u8], index: usize) -> Result<(Row<'a>, usize), Malformed> {
-        let mut reader = Reader(body.get(self.row_start(body, index)..).ok_or(OUTSIDE)?);
-        let row = Row::decode(reader.bytes()?)?;
+        let mut parser = Parser(body.get(self.row_start(body, index)..).ok_or(OUTSIDE)?);
+        let row = Row::decode(parser.bytes()?)?;
         match row.shared <= self.tags_start - HEADER_BYTES {
-            true => Ok((row, body.len() - reader.0.len())),
+            true => Ok((row, body.len() - parser.0.len())),
             false => Err(Malformed("a row shares more than the block's first key")),
         }
     }
@@ -201,8 +201,8 @@ pub(crate) struct Row<'a> {
 impl<'a> Row<'a> {
     #[inline(always)]
     fn decode(bytes: &'a [u8]) -> Result<Self, Malformed> {
-        let mut reader = Reader(bytes);
-        Ok(Self { shared: reader.number()?, suffix: reader.bytes()?, stack: reader.0 })
+        let mut parser = Parser(bytes);
+        Ok(Self { shared: parser.number()?, suffix: parser.bytes()?, stack: parser.0 })
     }
 }
 
@@ -246,7 +246,7 @@ pub(crate) fn find<'a>(
     let probe = Probe::new(layout.first_key(directory), key);
     for start in candidates {
         // The length that is read here lies within the range, so the check covers it too.
-        let row = Reader(frame.checked(row_range(frame.body, start)?)?).bytes()?;
+        let row = Parser(frame.checked(row_range(frame.body, start)?)?).bytes()?;
         let row = Row::decode(row)?;
         if probe.is_some_and(|probe| probe.order_of(&row).is_eq()) {
             return Ok(Some(row.stack));
@@ -266,7 +266,7 @@ pub(crate) fn prefetch_row(frame: &Frame<'_>, tag: u8, row_bytes: usize) {
 /// Where the row at `start` lies, with its length.
 #[inline]
 fn row_range(body: &[u8], start: usize) -> Result<Range<usize>, Malformed> {
-    let mut reader = Reader(body.get(start..).ok_or(OUTSIDE)?);
-    reader.bytes()?;
-    Ok(start..body.len() - reader.0.len())
+    let mut parser = Parser(body.get(start..).ok_or(OUTSIDE)?);
+    parser.bytes()?;
+    Ok(start..body.len() - parser.0.len())
 }

@@ -2,6 +2,9 @@
 
 use crate::Malformed;
 
+/// Every stored count, size and file number is below this, so many can be added without overflow.
+pub const COUNT_LIMIT: u64 = 1 << 56;
+
 const CUT_SHORT: Malformed = Malformed("a field runs past the end of its record");
 
 /// Appends `value` as an unsigned LEB128 integer.
@@ -56,9 +59,9 @@ pub fn put_option<T>(out: &mut Vec<u8>, item: Option<T>, put: impl FnMut(&mut Ve
 
 /// Takes fields from the front of a slice. Every length is checked before it is used.
 #[derive(Clone, Copy, Debug)]
-pub struct Reader<'a>(pub &'a [u8]);
+pub struct Parser<'a>(pub &'a [u8]);
 
-impl<'a> Reader<'a> {
+impl<'a> Parser<'a> {
     /// Takes `len` bytes.
     #[inline]
     pub fn take(&mut self, len: usize) -> Result<&'a [u8], Malformed> {
@@ -96,11 +99,11 @@ impl<'a> Reader<'a> {
         T::try_from(self.varint()?).map_err(|_| Malformed("an integer is out of range"))
     }
 
-    /// Takes a varint that counts something. The bound lets callers add many without overflow.
+    /// Takes a varint that is below [`COUNT_LIMIT`].
     #[inline(always)]
     pub fn count(&mut self) -> Result<u64, Malformed> {
         Some(self.varint()?)
-            .filter(|count| *count < 1 << 56)
+            .filter(|count| *count < COUNT_LIMIT)
             .ok_or(Malformed("a count is out of range"))
     }
 

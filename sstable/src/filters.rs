@@ -2,7 +2,7 @@
 
 use seekless_filter::{BlockedBloom, KeyHash};
 
-use crate::encoding::{Reader, put_bytes, put_option};
+use crate::encoding::{Parser, put_bytes, put_option};
 use crate::{Error, Malformed, Result, seal, unseal};
 
 const FILE_MAGIC: [u8; 8] = *b"SEEKLFLT";
@@ -51,8 +51,8 @@ pub fn put_prefix_rule(out: &mut Vec<u8>, rule: PrefixRule) {
 }
 
 /// Takes what [`put_prefix_rule`] wrote.
-pub fn take_prefix_rule(reader: &mut Reader<'_>) -> std::result::Result<PrefixRule, Malformed> {
-    match reader.array()? {
+pub fn take_prefix_rule(parser: &mut Parser<'_>) -> std::result::Result<PrefixRule, Malformed> {
+    match parser.array()? {
         [0, low, high] => Ok(PrefixRule::Length(u16::from_le_bytes([low, high]))),
         [1, delimiter, count] => Ok(PrefixRule::Delimited { delimiter, count }),
         _ => Err(Malformed("a prefix rule is of an unknown kind")),
@@ -100,7 +100,7 @@ impl TableFilters {
     pub fn from_file(file: &[u8], table_id: u64) -> Result<Self> {
         let contents = unseal(FILE_MAGIC, file)?.strip_prefix(&table_id.to_le_bytes());
         let contents = contents.ok_or(Malformed("the filters belong to another table"));
-        let filters = contents.and_then(|contents| Self::decode(&mut Reader(contents)));
+        let filters = contents.and_then(|contents| Self::decode(&mut Parser(contents)));
         filters.map_err(|fault| fault.at(0))
     }
 
@@ -113,13 +113,13 @@ impl TableFilters {
         });
     }
 
-    pub(crate) fn decode(reader: &mut Reader<'_>) -> std::result::Result<Self, Malformed> {
-        let filter = |reader: &mut Reader<'_>| {
-            BlockedBloom::from_bytes(reader.bytes()?).map_err(|_| Malformed("a filter is damaged"))
+    pub(crate) fn decode(parser: &mut Parser<'_>) -> std::result::Result<Self, Malformed> {
+        let filter = |parser: &mut Parser<'_>| {
+            BlockedBloom::from_bytes(parser.bytes()?).map_err(|_| Malformed("a filter is damaged"))
         };
         Ok(Self {
-            keys: reader.option(filter)?,
-            prefixes: reader.option(|reader| Ok((take_prefix_rule(reader)?, filter(reader)?)))?,
+            keys: parser.option(filter)?,
+            prefixes: parser.option(|parser| Ok((take_prefix_rule(parser)?, filter(parser)?)))?,
         })
     }
 }

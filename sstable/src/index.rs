@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::encoding::{Reader, put_bytes, put_varint};
+use crate::encoding::{Parser, put_bytes, put_varint};
 use crate::key::{compare, shared_len};
 use crate::table::PAGE_BYTES;
 use crate::{Bytes, KeyTree, Malformed};
@@ -50,13 +50,13 @@ pub(crate) struct Index {
 
 impl Index {
     /// Decodes the index of blocks that fill the first `blocks_end` bytes of a file.
-    pub fn decode(reader: &mut Reader<'_>, blocks_end: u32) -> Result<Self, Malformed> {
+    pub fn decode(parser: &mut Parser<'_>, blocks_end: u32) -> Result<Self, Malformed> {
         const DAMAGED: Malformed = Malformed("the index does not fit the table");
         let (mut edges, mut end) = (vec![0], 0);
         let (mut keys, mut key_edges, mut last_key) = (Vec::new(), vec![0], 0..0);
-        for block in 0..reader.varint()? {
-            let (block_len, shared) = (reader.number::<u32>()?, reader.number()?);
-            let suffix = reader.bytes()?;
+        for block in 0..parser.varint()? {
+            let (block_len, shared) = (parser.number::<u32>()?, parser.number()?);
+            let suffix = parser.bytes()?;
             let replaced = keys[last_key.clone()].get(shared..).ok_or(DAMAGED)?;
             let rises = block == 0 || compare(replaced, suffix).is_lt();
             // A block holds its first key, which bounds the memory that separators can claim.

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::Bound;
 
-use crate::encoding::{Reader, put_bytes, put_option};
+use crate::encoding::{Parser, put_bytes, put_option};
 use crate::{Bytes, Malformed};
 
 /// The longest key.
@@ -173,9 +173,9 @@ impl KeyRange {
     }
 
     /// Takes what [`encode`](Self::encode) wrote. A stored range is never empty.
-    pub fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let start = reader.bytes()?.into();
-        let end = reader.option(Reader::bytes)?;
+    pub fn decode(parser: &mut Parser<'_>) -> Result<Self, Malformed> {
+        let start = parser.bytes()?.into();
+        let end = parser.option(Parser::bytes)?;
         let end = end.map_or(End::Unbounded, |key| End::Before(key.into()));
         Some(Self { start, end })
             .filter(|range| !range.is_empty())

@@ -1,7 +1,7 @@
 //! Searching sorted keys with few cache misses.
 
 use crate::Bytes;
-use crate::encoding::{Reader, put_bytes, put_varint};
+use crate::encoding::{Parser, put_bytes, put_varint};
 use crate::key::{compare, head, shared_len};
 
 const FANOUT: usize = 16;
@@ -121,8 +121,8 @@ fn last_through(tails: &[u8], wanted: &[u8]) -> usize {
     tails.iter().step_by(64).for_each(seekless_filter::prefetch);
     // `matched` is how many bytes the tail before has in common with `wanted`. A tail that keeps
     // more than those is before `wanted` as well, and one that keeps fewer is past it.
-    let (mut reader, mut matched, mut passed) = (Reader(tails), 0, 0);
-    while let (Ok(shared), Ok(rest)) = (reader.number::<usize>(), reader.bytes())
+    let (mut parser, mut matched, mut passed) = (Parser(tails), 0, 0);
+    while let (Ok(shared), Ok(rest)) = (parser.number::<usize>(), parser.bytes())
         && shared >= matched
     {
         if shared == matched {

@@ -32,6 +32,7 @@ pub mod encoding;
 mod error;
 mod filters;
 mod frame;
+mod frames;
 mod index;
 pub mod key;
 mod key_tree;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use seekless_filter::{HyperLogLog, KeyHash};
 
-use crate::encoding::{Reader, put_bytes, put_list, put_option, put_varint};
+use crate::encoding::{COUNT_LIMIT, Parser, put_bytes, put_list, put_option, put_varint};
 use crate::{Form, Kind, Malformed, Seq, Timestamp, ValuePointer, Version};
 
 /// Counts over a table's rows.
@@ -41,20 +41,22 @@ impl Properties {
         });
     }
 
-    pub(crate) fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+    pub(crate) fn decode(parser: &mut Parser<'_>) -> Result<Self, Malformed> {
         let properties = Self {
-            label: reader.bytes()?.to_vec(),
-            keys: reader.number::<u32>()?.into(),
-            deletes: reader.count()?,
-            shadowed_bytes: reader.count()?,
-            max_seq: reader.count()?,
-            expiring: reader.count()?,
-            quarter_expired_at: reader.option(Reader::number)?,
-            separated_bytes: reader.list(|reader| Ok((reader.count()?, reader.count()?)))?,
+            label: parser.bytes()?.to_vec(),
+            keys: parser.number::<u32>()?.into(),
+            deletes: parser.count()?,
+            shadowed_bytes: parser.count()?,
+            max_seq: parser.count()?,
+            expiring: parser.count()?,
+            quarter_expired_at: parser.option(Parser::number)?,
+            separated_bytes: parser.list(|parser| Ok((parser.count()?, parser.count()?)))?,
         };
         let mut separated = properties.separated_bytes.values();
         let separated = separated.try_fold(0u64, |sum, &bytes| sum.checked_add(bytes));
-        match properties.deletes <= properties.keys && separated.is_some_and(|sum| sum < 1 << 56) {
+        match properties.deletes <= properties.keys
+            && separated.is_some_and(|sum| sum < COUNT_LIMIT)
+        {
             true => Ok(properties),
             false => Err(Malformed("the table's counts contradict each other")),
         }
@@ -76,9 +78,9 @@ impl Sketches {
         put_bytes(out, &self.deleted.to_bytes());
     }
 
-    pub(crate) fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+    pub(crate) fn decode(parser: &mut Parser<'_>) -> Result<Self, Malformed> {
         let mut sketch = || {
-            HyperLogLog::from_bytes(reader.bytes()?).map_err(|_| Malformed("a sketch is damaged"))
+            HyperLogLog::from_bytes(parser.bytes()?).map_err(|_| Malformed("a sketch is damaged"))
         };
         let (live, deleted) = (sketch()?, sketch()?);
         Ok(Self { live, deleted })

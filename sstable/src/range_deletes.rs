@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::encoding::{Reader, put_list, put_varint};
+use crate::encoding::{Parser, put_list, put_varint};
 use crate::key::compare;
 use crate::{Bytes, End, KeyRange, Malformed, Seq};
 
@@ -165,9 +165,9 @@ impl RangeDeletes {
         });
     }
 
-    pub(crate) fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let fragments: Vec<Fragment> = reader.list(|reader| {
-            let (range, seqs) = (KeyRange::decode(reader)?, reader.list(Reader::count)?);
+    pub(crate) fn decode(parser: &mut Parser<'_>) -> Result<Self, Malformed> {
+        let fragments: Vec<Fragment> = parser.list(|parser| {
+            let (range, seqs) = (KeyRange::decode(parser)?, parser.list(Parser::count)?);
             Ok(Fragment { range, seqs })
         })?;
         let apart = fragments.is_sorted_by(|a, b| !a.range.end.is_after(&b.range.start));

@@ -7,8 +7,9 @@ use std::io::Write;
 use std::sync::Arc;
 
 use crate::block::Layout;
+use crate::frames::{Frames, Section};
 use crate::key::{MAX_KEY_BYTES, successor};
-use crate::table::{Frames, Section, decode_dictionary};
+use crate::table::decode_dictionary;
 use crate::{
     Bytes, Dictionary, End, Form, KeyRange, Properties, RangeDeletes, Result, Source, Stack,
     TableSettings, TableWriter, ValuePointer, Version, decompress,

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use seekless_filter::KeyHash;
 
-use crate::encoding::Reader;
-use crate::frame::{self, Frame};
+use crate::encoding::Parser;
+use crate::frame::Frame;
+use crate::frames::{Frames, Section};
 use crate::index::Index;
 use crate::{
     Dictionary, KeyRange, Malformed, Properties, RangeDeletes, Result, Seq, Sketches, Source,
@@ -21,24 +22,6 @@ const BLOCK_FRONT_BYTES: u64 = 320;
 
 /// A guess at a row's place is usually right to within this.
 const GUESS_REACH_BYTES: u64 = 640;
-
-/// The frames that follow the blocks, in their order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Section {
-    Properties,
-    Dictionary,
-    RangeDeletes,
-    Sketches,
-    Index,
-    Filters,
-}
-
-impl Section {
-    /// What the section's body starts with. The zeros stand where a block has its row count.
-    pub fn marker(self) -> [u8; 3] {
-        [0, 0, self as u8]
-    }
-}
 
 /// An open table. Its index is in memory, and its rows are read from the source on demand.
 ///
@@ -80,9 +63,9 @@ impl Table {
         let dictionary = frames.section(at, Section::Dictionary, decode_dictionary)?;
         let range_deletes = frames.section(at, Section::RangeDeletes, RangeDeletes::decode)?;
         let sketches = frames.section(at, Section::Sketches, Sketches::decode)?;
-        let (rows, index) = frames.section(at, Section::Index, |reader| {
-            let rows = reader.option(KeyRange::decode)?;
-            Ok((rows, Index::decode(reader, blocks_end)?))
+        let (rows, index) = frames.section(at, Section::Index, |parser| {
+            let rows = parser.option(KeyRange::decode)?;
+            Ok((rows, Index::decode(parser, blocks_end)?))
         })?;
         let range = hull(rows, &range_deletes).ok_or_else(|| damaged("the table is empty"))?;
         let row_bytes = index.end() / properties.keys.max(1);
@@ -101,9 +84,8 @@ impl Table {
     }
 
     /// Gives `base_seq` to the versions that store no sequence number, in place of zero.
-    #[must_use]
-    pub fn with_base_seq(self, base_seq: Seq) -> Self {
-        Self { base_seq, ..self }
+    pub fn set_base_seq(&mut self, base_seq: Seq) {
+        self.base_seq = base_seq;
     }
 
     /// Loads the filters that the table was written with.
@@ -304,53 +286,7 @@ pub(crate) fn hull(rows: Option<KeyRange>, range_deletes: &RangeDeletes) -> Opti
 }
 
 pub(crate) fn decode_dictionary(
-    reader: &mut Reader<'_>,
+    parser: &mut Parser<'_>,
 ) -> std::result::Result<Option<Dictionary>, Malformed> {
-    Ok(reader.option(Reader::bytes)?.map(Dictionary::new))
-}
-
-/// A table's file, as a series of frames.
-pub(crate) struct Frames {
-    pub source: Arc<dyn Source>,
-    pub id: u64,
-}
-
-impl Frames {
-    #[inline]
-    pub fn read<'a>(&'a self, extent: Range<u64>, scratch: &'a mut Vec<u8>) -> Result<Frame<'a>> {
-        let offset = extent.start;
-        let bytes = self.source.read(extent, scratch)?;
-        Frame::new(bytes, frame::seed(self.id, offset)).map_err(|fault| fault.at(offset))
-    }
-
-    /// Where the frame that starts at `offset` says that it lies.
-    pub fn extent_at(&self, offset: u64) -> Result<Range<u64>> {
-        let (room, mut len) = (self.source.size_bytes().saturating_sub(offset), [0; 4]);
-        if room >= 4 {
-            self.source.read_at(offset, &mut len)?;
-        }
-        match u64::from(u32::from_le_bytes(len)) {
-            len if (1..=room).contains(&len) => Ok(offset..offset + len),
-            _ => Err(Malformed("a block has the wrong length").at(offset)),
-        }
-    }
-
-    /// Decodes the `section` that starts at `offset`, and moves `offset` past it.
-    pub fn section<T>(
-        &self,
-        offset: &mut u64,
-        section: Section,
-        decode: impl FnOnce(&mut Reader<'_>) -> std::result::Result<T, Malformed>,
-    ) -> Result<T> {
-        let (extent, mut scratch) = (self.extent_at(*offset)?, Vec::new());
-        let frame = self.read(extent.clone(), &mut scratch)?;
-        *offset = extent.end;
-        let contents = || {
-            let body = frame.checked_body()?.strip_prefix(&section.marker());
-            let mut reader = Reader(body.ok_or(Malformed("a section is out of its place"))?);
-            let contents = decode(&mut reader)?;
-            reader.finish().map(|()| contents)
-        };
-        contents().map_err(|fault: Malformed| fault.at(extent.start))
-    }
+    Ok(parser.option(Parser::bytes)?.map(Dictionary::new))
 }

@@ -1,6 +1,6 @@
 //! The end of every finished file: one word, the format version, a magic number and a checksum.
 
-use crate::encoding::Reader;
+use crate::encoding::Parser;
 use crate::{Error, Malformed, Result, Source};
 
 const FORMAT_VERSION: u32 = 1;
@@ -21,18 +21,18 @@ pub(crate) fn read(source: &(dyn Source + 'static), magic: [u8; 8]) -> Result<(u
 }
 
 fn decode(bytes: &[u8], offset: u64, magic: [u8; 8]) -> Result<u64> {
-    let fields = |mut reader: Reader<'_>| {
-        let word = u64::from_le_bytes(reader.array()?);
-        let version = u32::from_le_bytes(reader.array()?);
-        if reader.array()? != magic {
+    let fields = |mut parser: Parser<'_>| {
+        let word = u64::from_le_bytes(parser.array()?);
+        let version = u32::from_le_bytes(parser.array()?);
+        if parser.array()? != magic {
             return Err(Malformed("the file is cut short or is of another kind"));
         }
-        match reader.array()? == crc32fast::hash(&bytes[..20]).to_le_bytes() {
+        match parser.array()? == crc32fast::hash(&bytes[..20]).to_le_bytes() {
             true => Ok((word, version)),
             false => Err(Malformed("the file's trailer fails its checksum")),
         }
     };
-    match fields(Reader(bytes)).map_err(|fault| fault.at(offset))? {
+    match fields(Parser(bytes)).map_err(|fault| fault.at(offset))? {
         (word, FORMAT_VERSION) => Ok(word),
         (_, version) => Err(Error::UnsupportedFormat(version)),
     }

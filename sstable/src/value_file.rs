@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use crate::compression::Compressor;
-use crate::encoding::{Reader, put_varint};
+use crate::encoding::{Parser, put_varint};
 use crate::source::DiskWatch;
 use crate::table::PAGE_BYTES;
 use crate::{Bytes, Dictionary, Malformed, Result, Source, decompress, trailer};
@@ -36,15 +36,15 @@ impl ValuePointer {
 
     /// Reads what [`encode`](Self::encode) wrote.
     pub fn decode(bytes: &[u8]) -> std::result::Result<Self, Malformed> {
-        let mut reader = Reader(bytes);
+        let mut parser = Parser(bytes);
         let pointer = Self {
-            file: reader.count()?,
-            offset: reader.count()?,
-            len: reader.number::<u32>()?.into(),
-            compressed: reader.option(|_| Ok(()))?.is_some(),
-            checksum: u32::from_le_bytes(reader.array()?),
+            file: parser.count()?,
+            offset: parser.count()?,
+            len: parser.number::<u32>()?.into(),
+            compressed: parser.option(|_| Ok(()))?.is_some(),
+            checksum: u32::from_le_bytes(parser.array()?),
         };
-        reader.finish().map(|()| pointer)
+        parser.finish().map(|()| pointer)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use crate::encoding::{Reader, put_bytes, put_varint};
+use crate::encoding::{Parser, put_bytes, put_varint};
 use crate::{Dictionary, Malformed};
 
 /// The place of a write in the order of all writes. Zero means "before every snapshot".
@@ -119,17 +119,17 @@ impl<'a> Stack<'a> {
     /// The newest version, unless it is damaged.
     #[inline(always)]
     pub(crate) fn newest(mut self) -> Option<Version<'a>> {
-        self.decode(Reader(self.rest?)).ok()
+        self.decode(Parser(self.rest?)).ok()
     }
 
     #[inline(always)]
-    fn decode(&mut self, mut reader: Reader<'a>) -> Result<Version<'a>, Malformed> {
+    fn decode(&mut self, mut parser: Parser<'a>) -> Result<Version<'a>, Malformed> {
         const UNKNOWN: Malformed = Malformed("a row has unknown flags");
-        let flags = reader.byte()?;
+        let flags = parser.byte()?;
         if flags & !COMPRESSED == Kind::Put as u8 {
             let form =
                 if flags == COMPRESSED { Form::Compressed(self.dictionary) } else { Form::Plain };
-            return Ok(Version { seq: self.base_seq, form, ..Version::put(reader.0) });
+            return Ok(Version { seq: self.base_seq, form, ..Version::put(parser.0) });
         }
         let kind = match flags & (KIND | RESERVED) {
             0 => Kind::Put,
@@ -145,15 +145,15 @@ impl<'a> Stack<'a> {
         };
         let (mut seq, mut expires_at) = (self.base_seq, None);
         if flags & HAS_SEQ != 0 {
-            seq = reader.count()?;
+            seq = parser.count()?;
         }
         if flags & HAS_EXPIRY != 0 {
-            expires_at = Timestamp::new(reader.varint()?);
+            expires_at = Timestamp::new(parser.varint()?);
         }
-        let mut bytes = reader.0;
+        let mut bytes = parser.0;
         if flags & HAS_OLDER != 0 {
-            bytes = reader.bytes()?;
-            self.rest = Some(reader.0);
+            bytes = parser.bytes()?;
+            self.rest = Some(parser.0);
         }
         Ok(Version { seq, kind, expires_at, form, bytes })
     }
@@ -165,8 +165,8 @@ impl<'a> Iterator for Stack<'a> {
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            let reader = Reader(self.rest.take()?);
-            match self.decode(reader) {
+            let parser = Parser(self.rest.take()?);
+            match self.decode(parser) {
                 Ok(version) if version.seq > self.through => {}
                 Ok(version) => return Some(Ok(version)),
                 Err(fault) => return Some(Err(fault.at(self.offset))),

@@ -5,10 +5,11 @@ use std::io::Write;
 use crate::block::BlockBuilder;
 use crate::compression::{Compressor, SAMPLE_BYTES, choose_dictionary};
 use crate::encoding::{put_bytes, put_option};
+use crate::frames::Section;
 use crate::index::IndexBuilder;
 use crate::key::{MAX_KEY_BYTES, compare, shared_len};
 use crate::properties::Tally;
-use crate::table::{MAGIC, PAGE_BYTES, Section};
+use crate::table::{MAGIC, PAGE_BYTES};
 use crate::{
     Bytes, Dictionary, Error, FilterBuilder, Form, KeyRange, Malformed, PrefixRule, RangeDeletes,
     Result, TableFilters, Version, decompress, frame, trailer,

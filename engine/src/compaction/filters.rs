@@ -214,7 +214,7 @@ impl Refit {
 
     fn rebuild(&self, engine: &Engine, table: &Arc<LiveTable>) -> Result<Arc<LiveTable>> {
         let mut builder = FilterBuilder::new(self.entry.settings.stored.prefix_rule);
-        let cursor = RunCursor::new(&Run::new(0, vec![table.clone()]), &KeyRange::all(), &[]);
+        let cursor = RunCursor::new(&Run::unlisted(vec![table.clone()]), &KeyRange::all(), &[]);
         if let Some(mut cursor) = cursor.filter(|_| self.bits > 0.0) {
             let mut on_row = cursor.seek(Some(&[]), true)?;
             while on_row {

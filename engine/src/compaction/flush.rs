@@ -24,17 +24,15 @@ impl Engine {
             self.publish_after_sync(ticket, generation.last_seq)?;
         }
         let (catalog, mut runs) = (self.catalog.load_full(), Vec::new());
+        let flusher = Flusher {
+            folder: &self.folder,
+            options: &self.options,
+            catalog: &catalog,
+            horizon: self.horizon(),
+        };
         for (id, buffer) in &generation.buffers {
             if let Some(entry) = catalog.keyspaces.get(id) {
-                let run = write_buffer(
-                    &self.folder,
-                    &self.options,
-                    &catalog,
-                    entry,
-                    buffer,
-                    self.horizon(),
-                    entry.tree.runs.is_empty(),
-                )?;
+                let run = flusher.write(entry, buffer)?;
                 self.totals.note_flush(run.size_bytes());
                 runs.push((id, run));
             }
@@ -44,7 +42,7 @@ impl Engine {
         self.commit(|catalog| {
             for (id, run) in runs {
                 if let Some(entry) = catalog.keyspaces.get_mut(id) {
-                    run.add_to(entry, &self.folder, 0);
+                    run.add_to(entry, &self.folder);
                 }
             }
             catalog.logs.retain(|log| log.name.number != generation.log);
@@ -68,16 +66,8 @@ impl Catalog {
     ) -> Result<()> {
         for (id, buffer) in buffers {
             if let Some(mut entry) = self.keyspaces.get(&id).cloned() {
-                let run = write_buffer(
-                    folder,
-                    options,
-                    self,
-                    &entry,
-                    buffer,
-                    Horizon::no_readers(),
-                    entry.tree.runs.is_empty(),
-                )?;
-                run.add_to(&mut entry, folder, 0);
+                let run = Flusher::without_readers(folder, options, self).write(&entry, buffer)?;
+                run.add_to(&mut entry, folder);
                 self.keyspaces.insert(id, entry);
             }
         }
@@ -85,35 +75,54 @@ impl Catalog {
     }
 }
 
-/// Writes `buffer` into `folder`, as a run to go on top of `entry`'s. If it `is_bottom`, nothing
-/// will lie under it.
-pub(crate) fn write_buffer(
-    folder: &Arc<Folder>,
-    options: &Options,
-    catalog: &Catalog,
-    entry: &KeyspaceEntry,
-    buffer: &Buffer,
+/// Writes buffers into `folder`, as runs for the keyspaces of `catalog`.
+pub(crate) struct Flusher<'a> {
+    folder: &'a Arc<Folder>,
+    options: &'a Options,
+    catalog: &'a Catalog,
     horizon: Horizon,
-    is_bottom: bool,
-) -> Result<NewRun> {
-    let older_keys = entry.tree.runs.iter().map(|run| run.keys);
-    let run_keys: Vec<u64> = [buffer.memtable.keys()].into_iter().chain(older_keys).collect();
-    let target = Target {
-        filter_bits: filter_bits(options, catalog, run_keys[0], &run_keys)[0],
-        ..Target::new(folder, options, entry)
-    };
-    let rewrite = Rewrite {
-        layers: Layers { buffers: std::slice::from_ref(buffer), runs: &[] },
-        retention: Retention {
-            horizon,
-            now: options.environment.clock.now(),
-            is_bottom,
-            tree: &entry.tree,
-            operator: entry.settings.operator.as_ref(),
-            filter: None,
-        },
-        relocated: &BTreeSet::new(),
-        abandon: None,
-    };
-    rewrite.run(target, &KeyRange::all())
+}
+
+impl<'a> Flusher<'a> {
+    /// For buffers that no reader depends on.
+    pub fn without_readers(
+        folder: &'a Arc<Folder>,
+        options: &'a Options,
+        catalog: &'a Catalog,
+    ) -> Self {
+        Self { folder, options, catalog, horizon: Horizon::no_readers() }
+    }
+
+    /// A run to go straight on top of `entry`'s.
+    fn write(&self, entry: &KeyspaceEntry, buffer: &Buffer) -> Result<NewRun> {
+        self.write_run(entry, buffer, entry.tree.runs.is_empty())
+    }
+
+    /// A run to go on top of whatever the keyspace has by then.
+    pub fn write_for_later(&self, entry: &KeyspaceEntry, buffer: &Buffer) -> Result<NewRun> {
+        self.write_run(entry, buffer, false)
+    }
+
+    fn write_run(&self, entry: &KeyspaceEntry, buffer: &Buffer, is_bottom: bool) -> Result<NewRun> {
+        let older_keys = entry.tree.runs.iter().map(|run| run.keys);
+        let run_keys: Vec<u64> = [buffer.memtable.keys()].into_iter().chain(older_keys).collect();
+        let target = Target {
+            filter_bits: filter_bits(self.options, self.catalog, run_keys[0], &run_keys)[0],
+            ..Target::new(self.folder, self.options, entry)
+        };
+        let rewrite = Rewrite {
+            layers: Layers { buffers: std::slice::from_ref(buffer), runs: &[] },
+            retention: Retention {
+                horizon: self.horizon.clone(),
+                now: self.options.environment.clock.now(),
+                is_bottom,
+                tree: &entry.tree,
+                operator: entry.settings.operator.as_ref(),
+                filter: None,
+            },
+            relocated: &BTreeSet::new(),
+            abandon: None,
+        };
+        rewrite.run(target, &KeyRange::all())
+    }
 }

@@ -118,7 +118,7 @@ impl Compaction {
         let full_bytes = table_bytes(&engine.options, &self.entry.tree);
         let mut steps = self.steps(full_bytes).into_iter().peekable();
         let (filter_bits, relocated) =
-            (self.filter_bits(engine), self.values_to_relocate(full_bytes));
+            (self.merged_filter_bits(engine), self.values_to_relocate(full_bytes));
         while let Some(step) = steps.next() {
             edit.removed.extend(step.tables.iter().map(|(_, table)| table.number()));
             if self.moves(&step, full_bytes) {
@@ -155,7 +155,7 @@ impl Compaction {
     }
 
     /// The share of filter memory that the merged run will be due.
-    fn filter_bits(&self, engine: &Engine) -> f64 {
+    fn merged_filter_bits(&self, engine: &Engine) -> f64 {
         let mut run_keys: Vec<u64> = self.entry.tree.runs.iter().map(|run| run.keys).collect();
         for (run, table) in self.inputs() {
             run_keys[run] -= table.properties().keys;
@@ -184,7 +184,7 @@ impl Compaction {
         let older = self.older_runs();
         let tables_of = |run| step.tables.iter().filter(move |(of, _)| *of == run);
         let runs: Vec<_> = (self.runs.clone())
-            .map(|run| Run::new(0, tables_of(run).map(|(_, table)| table.clone()).collect()))
+            .map(|run| Run::unlisted(tables_of(run).map(|(_, table)| table.clone()).collect()))
             .collect();
         let tables = || step.tables.iter().map(|(_, table)| table);
         let largest = tables().max_by_key(|table| table.size_bytes());
@@ -220,7 +220,7 @@ impl Compaction {
     fn commit(&mut self, engine: &Engine, edit: Edit, is_done: bool) -> Result<()> {
         let ids: Vec<u64> = self.run_ids().collect();
         let written_bytes = edit.written.size_bytes();
-        let (mut added, values) = edit.written.into_files(0);
+        let (mut added, values) = edit.written.into_files();
         added.extend(edit.moved);
         engine.commit(|catalog| {
             let Some(entry) = catalog.keyspaces.get_mut(&self.entry.space.id) else {

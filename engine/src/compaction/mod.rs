@@ -13,7 +13,7 @@ mod retain;
 mod rewrite;
 
 pub(crate) use filters::{Refit, filter_bits};
-pub(crate) use flush::write_buffer;
+pub(crate) use flush::Flusher;
 pub(crate) use job::{Compaction, Purpose};
 pub(crate) use output::{NewRun, RunWriter, Target};
 pub(crate) use plan::{Planner, SLOW_RUNS, STOP_RUNS, debt_bytes};

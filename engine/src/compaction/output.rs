@@ -82,17 +82,21 @@ impl NewRun {
         self
     }
 
-    pub fn into_files(self, base_seq: Seq) -> (Vec<Arc<LiveTable>>, Vec<Arc<LiveValues>>) {
-        let tables = self.tables.into_iter().map(|(mut file, filters)| {
-            file.table = file.table.with_base_seq(base_seq);
-            LiveTable::new(Arc::new(file), filters, None)
-        });
-        (tables.collect(), self.values)
+    /// Makes its rows one write with this number. Otherwise they are older than every snapshot, but
+    /// for those that store a number of their own.
+    pub fn written_at(mut self, seq: Seq) -> Self {
+        self.tables.iter_mut().for_each(|(file, _)| file.table.set_base_seq(seq));
+        self
+    }
+
+    pub fn into_files(self) -> (Vec<Arc<LiveTable>>, Vec<Arc<LiveValues>>) {
+        let live = |(file, filters)| LiveTable::new(Arc::new(file), filters, None);
+        (self.tables.into_iter().map(live).collect(), self.values)
     }
 
     /// Puts the run on top of `entry`'s others.
-    pub fn add_to(self, entry: &mut KeyspaceEntry, folder: &Folder, base_seq: Seq) {
-        let (tables, values) = self.into_files(base_seq);
+    pub fn add_to(self, entry: &mut KeyspaceEntry, folder: &Folder) {
+        let (tables, values) = self.into_files();
         entry.add_run(folder.take_number(), tables, values);
     }
 }

@@ -78,7 +78,7 @@ impl Planner<'_> {
         let width = runs.len().checked_sub(MAX_RUNS + 1)? + 3;
         let windows = (0..=runs.len() - width).map(|first| first..first + width);
         (windows.filter(|window| self.are_free(runs, window)))
-            .min_by_key(|window| table_bytes(&runs[window.clone()]))
+            .min_by_key(|window| total_bytes(&runs[window.clone()]))
     }
 }
 
@@ -111,7 +111,7 @@ fn bounded(runs: &[Arc<Run>], mut chosen: Range<usize>) -> Range<usize> {
         // The lightest stretch, so that a great many runs are merged evenly.
         let starts = chosen.start..=chosen.end - MAX_MERGED_RUNS;
         let windows = starts.map(|first| first..first + MAX_MERGED_RUNS);
-        return windows.min_by_key(|window| table_bytes(&runs[window.clone()])).unwrap_or(chosen);
+        return windows.min_by_key(|window| total_bytes(&runs[window.clone()])).unwrap_or(chosen);
     }
     chosen
 }
@@ -120,13 +120,13 @@ fn ends_in_many_tables(runs: &[Arc<Run>], chosen: &Range<usize>) -> bool {
     chosen.end == runs.len() && runs[chosen.end - 1].tables.len() > MANY_TABLES
 }
 
-fn table_bytes(runs: &[Arc<Run>]) -> u64 {
+fn total_bytes(runs: &[Arc<Run>]) -> u64 {
     runs.iter().flat_map(|run| &run.tables).map(|table| table.size_bytes()).sum()
 }
 
 /// How many bytes of tables would have to be merged for `runs` to be settled.
 pub(crate) fn debt_bytes(runs: &[Arc<Run>]) -> u64 {
-    unsettled(runs).map_or(0, |unsettled| table_bytes(&runs[unsettled]))
+    unsettled(runs).map_or(0, |unsettled| total_bytes(&runs[unsettled]))
 }
 
 /// Both count: small deletes can hide large values, and filters go by keys.

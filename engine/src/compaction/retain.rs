@@ -22,7 +22,7 @@ pub(super) struct Entry<'a> {
 }
 
 /// Newest first.
-pub(super) type Stack<'a> = SmallVec<[Entry<'a>; 2]>;
+pub(super) type Entries<'a> = SmallVec<[Entry<'a>; 2]>;
 
 impl<'a> Entry<'a> {
     #[inline]
@@ -56,7 +56,7 @@ pub(super) struct Retention<'a> {
 impl Retention<'_> {
     /// Leaves in `stack` the versions of `key` to store.
     #[inline]
-    pub fn retain(&self, key: &[u8], stack: &mut Stack<'_>) -> Result<()> {
+    pub fn retain(&self, key: &[u8], stack: &mut Entries<'_>) -> Result<()> {
         for entry in stack.iter_mut() {
             // The delete still hides any older value.
             if entry.version.expires_at.is_some_and(|at| at <= self.now) {
@@ -88,7 +88,7 @@ impl Retention<'_> {
         seqs.retain(|seq| *seq != 0 || !self.is_bottom);
     }
 
-    fn collapse_stripes(&self, key: &[u8], stack: &mut Stack<'_>) -> Result<()> {
+    fn collapse_stripes(&self, key: &[u8], stack: &mut Entries<'_>) -> Result<()> {
         let all = std::mem::take(stack);
         let same_stripe =
             |a: &Entry<'_>, b: &Entry<'_>| self.horizon.same_stripe(a.version.seq, b.version.seq);

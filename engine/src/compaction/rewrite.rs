@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use seekless_sstable::{Form, KeyRange, Kind, RangeDeletes, Seq, Version};
 use smallvec::SmallVec;
 
-use super::retain::{Entry, Retention, Stack};
+use super::retain::{Entries, Entry, Retention};
 use super::{NewRun, RunWriter, Target};
 use crate::Result;
 use crate::background::in_parallel;
@@ -37,7 +37,7 @@ impl Rewrite<'_> {
         let mut work_bytes = 0;
         merged.seek(Some(&range.start), true)?;
         while let Some(newest) = merged.newest().filter(|newest| range.end.is_after(newest.key())) {
-            let (key, mut stack) = (newest.key(), Stack::new());
+            let (key, mut stack) = (newest.key(), Entries::new());
             match has_range_deletes && self.layers.covering(key).next().is_some() {
                 true => self.gather_with_range_deletes(&merged, key, &mut stack)?,
                 false => self.gather(&merged, &mut stack, |_| {})?,
@@ -87,19 +87,19 @@ impl Rewrite<'_> {
     fn gather<'m>(
         &self,
         merged: &'m Merged,
-        stack: &mut Stack<'m>,
+        stack: &mut Entries<'m>,
         mut note_rank: impl FnMut(usize),
     ) -> Result<()> {
-        for source in merged.current() {
-            for version in source.versions() {
-                let version = version.map_err(|error| read_error(source.table(), error))?;
+        for input in merged.current() {
+            for version in input.versions() {
+                let version = version.map_err(|error| read_error(input.table(), error))?;
                 let is_replaced = stack.last().is_some_and(|Entry { version: newer, .. }| {
                     newer.kind != Kind::Merge
                         && self.retention.horizon.same_stripe(newer.seq, version.seq)
                 });
                 if !is_replaced {
-                    stack.push(Entry::new(version, source.table()));
-                    note_rank(source.rank);
+                    stack.push(Entry::new(version, input.table()));
+                    note_rank(input.rank);
                 }
             }
         }
@@ -112,7 +112,7 @@ impl Rewrite<'_> {
         &self,
         merged: &'m Merged,
         key: &[u8],
-        stack: &mut Stack<'m>,
+        stack: &mut Entries<'m>,
     ) -> Result<()> {
         let mut ranks = SmallVec::<[usize; 4]>::new();
         self.gather(merged, stack, |rank| ranks.push(rank))?;

@@ -4,27 +4,28 @@ use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::{Mutex, RwLock};
-use seekless_sstable::Source;
 use seekless_wal::{Segment, SegmentId};
 
 use super::log_file::LogFile;
 use super::sources::Sources;
-use super::{FileKind, FileName, FileSystem, FolderLock, MANIFEST, MANIFEST_DRAFT, NewFile};
+use super::{
+    FileKind, FileName, FileSystem, FolderLock, MANIFEST, MANIFEST_DRAFT, NewFile, StoredFile,
+};
 use crate::environment::Environment;
 use crate::{Error, Options, Result};
 
 pub(crate) struct Folder {
     pub path: PathBuf,
     pub environment: Environment,
-    sources: Arc<Sources>,
+    pub(super) sources: Arc<Sources>,
     /// Nothing is changed without the lock, so nothing is changed after closing.
     lock: RwLock<Option<FolderLock>>,
     next_number: AtomicU64,
     /// Files that nothing refers to any more.
-    garbage: Mutex<Vec<FileName>>,
+    pub(super) garbage: Mutex<Vec<FileName>>,
 }
 
 impl Folder {
@@ -108,7 +109,7 @@ impl Folder {
     /// Starts a new file, which is deleted again unless it is [kept](StoredFile::keep).
     pub fn create(self: &Arc<Self>, name: FileName) -> Result<(Arc<StoredFile>, NewFile)> {
         let file = self.change(name, "create", |path| self.fs().create(path))?;
-        Ok((self.stored(name, false), NewFile::new(file, self.environment.threads)))
+        Ok((StoredFile::new(self, name, false), NewFile::new(file, self.environment.threads)))
     }
 
     /// Writes and syncs a whole new file.
@@ -123,7 +124,7 @@ impl Folder {
     pub fn create_log(self: &Arc<Self>, salt: u32) -> Result<(Arc<StoredFile>, Segment)> {
         let name = FileKind::Log.numbered(self.take_number());
         let file = self.change(name, "create", |path| self.fs().create(path))?;
-        let (stored, number) = (self.stored(name, false), name.number);
+        let (stored, number) = (StoredFile::new(self, name, false), name.number);
         let id = SegmentId { number, salt };
         self.on(name, "write", |_| file.write_at(0, &id.header()))?;
         self.on(name, "sync", |_| file.sync())?;
@@ -141,7 +142,7 @@ impl Folder {
     ) -> Result<Arc<StoredFile>> {
         let linked = self.change(file.name, "link", |path| self.fs().hard_link(&file.path, path));
         if linked.is_ok() {
-            return Ok(self.stored(file.name, false));
+            return Ok(StoredFile::new(self, file.name, false));
         }
         let (stored, mut copy) = self.create(file.name)?;
         contents(&stored, &mut copy)?;
@@ -150,7 +151,7 @@ impl Folder {
 
     /// A file that the manifest lists.
     pub fn existing(self: &Arc<Self>, name: FileName) -> Arc<StoredFile> {
-        self.stored(name, true)
+        StoredFile::new(self, name, true)
     }
 
     pub fn read(&self, name: impl Display) -> Result<Vec<u8>> {
@@ -193,16 +194,6 @@ impl Folder {
         &*self.environment.fs
     }
 
-    fn stored(self: &Arc<Self>, name: FileName, kept: bool) -> Arc<StoredFile> {
-        Arc::new(StoredFile {
-            name,
-            path: self.path_of(name),
-            folder: self.clone(),
-            size_bytes: AtomicU64::new(0),
-            kept: AtomicBool::new(kept),
-        })
-    }
-
     fn change<T>(
         &self,
         name: impl Display,
@@ -240,81 +231,5 @@ fn create_folders(fs: &dyn FileSystem, path: &Path) -> io::Result<()> {
             create_folders(fs, parent).and_then(|()| create())
         }
         (outcome, _) => outcome,
-    }
-}
-
-/// One numbered file. If it is not kept, it becomes garbage when its last user lets go.
-pub(crate) struct StoredFile {
-    pub name: FileName,
-    pub path: PathBuf,
-    folder: Arc<Folder>,
-    size_bytes: AtomicU64,
-    kept: AtomicBool,
-}
-
-impl StoredFile {
-    /// Call this before writing a manifest that lists the file, since a write that reports
-    /// failure may still have taken effect.
-    pub fn keep(&self) {
-        self.kept.store(true, Relaxed);
-    }
-
-    /// Call this only once a manifest without the file is durable.
-    pub fn retire(&self) {
-        self.kept.store(false, Relaxed);
-    }
-
-    pub fn size_bytes(&self) -> u64 {
-        self.size_bytes.load(Relaxed)
-    }
-
-    pub fn grow_to(&self, size_bytes: u64) {
-        self.size_bytes.fetch_max(size_bytes, Relaxed);
-    }
-
-    /// Ends and syncs the file that [`Folder::create`] returned with this.
-    pub fn finish(&self, file: NewFile) -> Result<()> {
-        let size_bytes = file.finish().map_err(|error| self.write_error(error.into()))?;
-        self.grow_to(size_bytes);
-        Ok(())
-    }
-
-    pub fn open(&self) -> Result<Arc<dyn Source>> {
-        let source = self.folder.sources.open(&self.path);
-        let source =
-            source.map_err(|error| self.if_missing(Error::io("open", &self.path, error)))?;
-        self.grow_to(source.size_bytes());
-        Ok(source)
-    }
-
-    pub fn read(&self) -> Result<Vec<u8>> {
-        let bytes = (self.folder.read(self.name)).map_err(|error| self.if_missing(error))?;
-        self.grow_to(bytes.len() as u64);
-        Ok(bytes)
-    }
-
-    #[cold]
-    pub fn read_error(&self, error: seekless_sstable::Error) -> Error {
-        Error::in_file("read", &self.path, error)
-    }
-
-    #[cold]
-    pub fn write_error(&self, error: seekless_sstable::Error) -> Error {
-        Error::in_file("write", &self.path, error)
-    }
-
-    fn if_missing(&self, error: Error) -> Error {
-        match error.is_io(ErrorKind::NotFound) {
-            true => Error::corrupt(&self.path, 0, "the file is missing"),
-            false => error,
-        }
-    }
-}
-
-impl Drop for StoredFile {
-    fn drop(&mut self) {
-        if !*self.kept.get_mut() {
-            self.folder.garbage.lock().push(self.name);
-        }
     }
 }

@@ -6,6 +6,7 @@ mod names;
 mod new_file;
 mod os;
 mod sources;
+mod stored_file;
 
 use std::io;
 use std::ops::Range;
@@ -14,10 +15,12 @@ use std::sync::Arc;
 
 use seekless_sstable::Source;
 
-pub(crate) use folder::{Folder, StoredFile};
+pub(crate) use folder::Folder;
 pub(crate) use names::{FileKind, FileName, MANIFEST, MANIFEST_DRAFT};
 pub(crate) use new_file::NewFile;
 pub(crate) use os::{OsFileSystem, advise_huge_pages, lower_thread_priority};
+pub(crate) use sources::Descriptors;
+pub(crate) use stored_file::StoredFile;
 
 /// Holds a folder's lock until it is dropped.
 pub(crate) type FolderLock = Box<dyn Send + Sync>;
@@ -37,6 +40,8 @@ pub(crate) trait FileSystem: Send + Sync {
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn hard_link(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove(&self, path: &Path) -> io::Result<()>;
+    /// The files that this process holds open to read by position.
+    fn descriptors(&self) -> &Descriptors;
     /// How many files the process may have open.
     fn descriptor_limit(&self) -> usize;
 }

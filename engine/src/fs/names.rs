@@ -2,8 +2,11 @@
 
 use std::fmt;
 
+use seekless_sstable::encoding::COUNT_LIMIT;
+
 pub(crate) const MANIFEST: &str = "seekless.manifest";
 pub(crate) const MANIFEST_DRAFT: &str = "seekless.manifest.new";
+pub(super) const NETWORK_LOCK: &str = "seekless.lock";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum FileKind {
@@ -39,7 +42,7 @@ pub(crate) struct FileName {
 impl FileName {
     pub fn parse(name: &str) -> Option<Self> {
         let (number, _) = name.strip_prefix("seekless-")?.split_once('.')?;
-        let number = number.parse().ok().filter(|number| *number < 1 << 56)?;
+        let number = number.parse().ok().filter(|number| *number < COUNT_LIMIT)?;
         let mut candidates = FileKind::ALL.into_iter().map(|kind| kind.numbered(number));
         candidates.find(|candidate| candidate.to_string() == name)
     }

@@ -6,13 +6,14 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use memmap2::{Advice, Mmap, MmapMut, MmapOptions};
 use rustix::process::{Resource, getrlimit};
 use seekless_sstable::Source;
 
-use super::{FileSystem, FolderLock, ReadFile, Window, WriteFile};
+use super::names::NETWORK_LOCK;
+use super::{Descriptors, FileSystem, FolderLock, ReadFile, Window, WriteFile};
 
 pub(crate) use system::{advise_huge_pages, lower_thread_priority};
 
@@ -35,11 +36,8 @@ impl FileSystem for OsFileSystem {
         File::open(path)?.sync_all()
     }
 
-    /// Locks the folder itself, so there is no lock file to delete by mistake.
     fn lock(&self, folder: &Path) -> io::Result<FolderLock> {
-        let folder = File::open(folder)?;
-        folder.try_lock()?;
-        Ok(Box::new(HeldLock(folder)))
+        lock(folder, system::is_on_network(folder)?)
     }
 
     fn create(&self, path: &Path) -> io::Result<Arc<dyn WriteFile>> {
@@ -62,10 +60,26 @@ impl FileSystem for OsFileSystem {
         fs::remove_file(path)
     }
 
+    fn descriptors(&self) -> &Descriptors {
+        static DESCRIPTORS: LazyLock<Descriptors> = LazyLock::new(Descriptors::default);
+        &DESCRIPTORS
+    }
+
     fn descriptor_limit(&self) -> usize {
         let limit = getrlimit(Resource::Nofile).current;
         limit.map_or(usize::MAX, |limit| limit as usize)
     }
+}
+
+/// Locks the folder itself where it can, so there is no lock file to delete by mistake. A network
+/// file system tells other machines only of a lock on a file.
+fn lock(folder: &Path, is_on_network: bool) -> io::Result<FolderLock> {
+    let locked = match is_on_network {
+        true => File::options().append(true).create(true).open(folder.join(NETWORK_LOCK))?,
+        false => File::open(folder)?,
+    };
+    locked.try_lock()?;
+    Ok(Box::new(HeldLock(locked)))
 }
 
 struct HeldLock(File);
@@ -162,14 +176,22 @@ fn hint_pieces(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
 mod system {
     use std::os::fd::AsRawFd;
 
-    use rustix::fs::{FallocateFlags, fadvise, fallocate, fstatfs};
+    use rustix::fs::{FallocateFlags, fadvise, fallocate, fstatfs, statfs};
     use rustix::io::{Errno, retry_on_intr};
 
-    use super::{Advice, File, MmapMut, Range, io};
+    use super::{Advice, File, MmapMut, Path, Range, io};
 
     /// ext4, XFS and tmpfs. A file system that copies on write may need new space to overwrite
     /// reserved space, and under a mapping a full disk would then be a `SIGBUS`.
     const OVERWRITE_IN_PLACE: [u32; 3] = [0xef53, 0x5846_5342, 0x0102_1994];
+
+    /// NFS, SMB in its three forms, 9P and FUSE.
+    const NETWORKED: [u32; 6] =
+        [0x6969, 0x517b, 0xfe53_4d42, 0xff53_4d42, 0x0102_1997, 0x6573_5546];
+
+    pub fn is_on_network(folder: &Path) -> io::Result<bool> {
+        Ok(NETWORKED.contains(&(statfs(folder)?.f_type as u32)))
+    }
 
     pub fn reserve(file: &File, range: Range<u64>) -> io::Result<bool> {
         if !OVERWRITE_IN_PLACE.contains(&(fstatfs(file)?.f_type as u32)) {
@@ -208,7 +230,12 @@ mod system {
 
 #[cfg(not(target_os = "linux"))]
 mod system {
-    use super::{File, MmapMut, Range, io};
+    use super::{File, MmapMut, Path, Range, io};
+
+    pub fn is_on_network(folder: &Path) -> io::Result<bool> {
+        const MNT_LOCAL: u64 = 0x1000;
+        Ok(u64::from(rustix::fs::statfs(folder)?.f_flags) & MNT_LOCAL == 0)
+    }
 
     pub fn reserve(_: &File, _: Range<u64>) -> io::Result<bool> {
         Ok(false)
@@ -221,4 +248,17 @@ mod system {
     pub fn advise_huge_pages(_: &MmapMut) {}
 
     pub fn lower_thread_priority() {}
+}
+
+#[test]
+fn either_kind_of_lock_has_one_holder_at_a_time() {
+    for is_on_network in [false, true] {
+        let folder = tempfile::tempdir().unwrap();
+        let held = lock(folder.path(), is_on_network).unwrap();
+        let refusal = lock(folder.path(), is_on_network).err().map(|error| error.kind());
+        assert_eq!(refusal, Some(io::ErrorKind::WouldBlock));
+        assert_eq!(folder.path().join(NETWORK_LOCK).exists(), is_on_network);
+        drop(held);
+        lock(folder.path(), is_on_network).unwrap();
+    }
 }

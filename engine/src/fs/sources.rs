@@ -19,12 +19,15 @@ static MAPPED_FILES: AtomicUsize = AtomicUsize::new(0);
 /// An open file, or none. The second `Arc` is there because an `ArcSwap` cannot hold a `dyn`.
 type Descriptor = ArcSwapOption<Arc<dyn ReadFile>>;
 
+/// The descriptors of files read by position, in the order in which they will be closed. The system
+/// limits them per process, so all its databases share these.
+#[derive(Default)]
+pub(crate) struct Descriptors(Mutex<VecDeque<Weak<Descriptor>>>);
+
 pub(super) struct Sources {
     fs: Arc<dyn FileSystem>,
     pub max_mapped_files: usize,
     max_descriptors: usize,
-    /// The descriptors of files read by position, in the order in which they will be closed.
-    descriptors: Mutex<VecDeque<Weak<Descriptor>>>,
 }
 
 impl Sources {
@@ -33,7 +36,6 @@ impl Sources {
             max_descriptors: (fs.descriptor_limit() / 4).clamp(1, 4096),
             fs,
             max_mapped_files,
-            descriptors: Mutex::default(),
         })
     }
 
@@ -108,7 +110,7 @@ impl Positioned {
 
     /// Keeps `file` open, and closes the one that was opened longest ago if there is no room.
     fn hold(&self, file: Arc<dyn ReadFile>) {
-        let mut open = self.sources.descriptors.lock();
+        let mut open = self.sources.fs.descriptors().0.lock();
         open.retain(|descriptor| descriptor.strong_count() > 0);
         if open.len() >= self.sources.max_descriptors
             && let Some(oldest) = open.pop_front().and_then(|oldest| oldest.upgrade())

@@ -21,19 +21,22 @@ macro_rules! end {
 mod shared;
 
 mod batch;
-mod bulk;
+mod bulk_load;
 mod cursor;
 mod db;
+mod ingest;
 mod iter;
 mod keyspace;
 mod snapshot;
+mod staging;
 mod transaction;
 mod watcher;
 
 pub use batch::Batch;
-pub use bulk::{BulkLoad, Ingest};
+pub use bulk_load::BulkLoad;
 pub use cursor::{Cursor, Row};
 pub use db::Db;
+pub use ingest::Ingest;
 pub use iter::Iter;
 pub use keyspace::Keyspace;
 pub use snapshot::Snapshot;

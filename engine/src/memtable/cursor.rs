@@ -66,9 +66,9 @@ impl MemtableCursor {
             }),
             Piece::Frozen(keys) => {
                 for steps in self.prefetched + 1..=PREFETCH_KEYS {
-                    keys.records
-                        .get(moved(self.index, steps, forward))
-                        .inspect(|ahead| ahead.prefetch_lines(3));
+                    if let Some(ahead) = keys.records.get(moved(self.index, steps, forward)) {
+                        ahead.prefetch_lines(3);
+                    }
                 }
                 self.prefetched = PREFETCH_KEYS - 1;
                 self.index = moved(self.index, 1, forward);

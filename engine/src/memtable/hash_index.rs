@@ -96,7 +96,9 @@ impl HashIndex {
         if self.table().is_none_or(|table| keys > table.len * MAX_LOAD) {
             self.grow(keys);
         }
-        self.table().inspect(|table| table.insert(record, hash));
+        if let Some(table) = self.table() {
+            table.insert(record, hash);
+        }
     }
 
     #[cold]
@@ -107,7 +109,9 @@ impl HashIndex {
         let records = || self.table().into_iter().flat_map(Table::records);
         let mut ahead = records().skip(PREFETCH_KEYS);
         for record in records() {
-            ahead.next().inspect(|record| record.prefetch_lines(2));
+            if let Some(coming) = ahead.next() {
+                coming.prefetch_lines(2);
+            }
             table.insert(record, IndexHash::of(record.key()));
         }
         self.size_bytes.fetch_add(size_of_val(table.buckets()), Relaxed);

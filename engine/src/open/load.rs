@@ -109,7 +109,7 @@ impl<'a> Loader<'a> {
         let stored = self.existing(FileKind::Table, entry.number);
         let source = stored.open()?;
         source.will_need(source.size_bytes() - source.size_bytes() / 64..source.size_bytes());
-        Ok(Started::Reading(entry.clone(), source, stored))
+        Ok(Started::Reading(*entry, source, stored))
     }
 
     fn finish(&self, started: &Started) -> Result<Arc<LiveTable>> {
@@ -117,7 +117,7 @@ impl<'a> Loader<'a> {
             Started::Known(open) => open.clone(),
             Started::Reading(entry, source, stored) => {
                 let mut file = TableFile::with_source(source.clone(), stored.clone())?;
-                file.table = file.table.with_base_seq(entry.base_seq);
+                file.table.set_base_seq(entry.base_seq);
                 let filters_file =
                     entry.filters_file.map(|number| self.existing(FileKind::Filters, number));
                 let filters = file.read_filters(filters_file.as_deref())?;

@@ -2,6 +2,7 @@
 
 mod load;
 mod logs;
+mod refresh;
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -11,7 +12,7 @@ pub(crate) use logs::Logs;
 
 use crate::engine::Engine;
 use crate::fs::{FileName, Folder, MANIFEST, MANIFEST_DRAFT};
-use crate::version::{Catalog, Manifest, View};
+use crate::version::{Catalog, Manifest};
 use crate::write::Memtables;
 use crate::{Error, Options, Result};
 use load::Loader;
@@ -52,41 +53,14 @@ impl Engine {
         let new_log = || folder.create_log(options.environment.clock.salt());
         let [(active_file, active), (spare_file, spare)] = [new_log()?, new_log()?];
         catalog.logs = vec![active_file, spare_file];
-        options.filter_budget_bytes.inspect(|&budget| catalog.shed_filters(budget));
+        if let Some(budget_bytes) = options.filter_budget_bytes {
+            catalog.shed_filters(budget_bytes);
+        }
         catalog.store(&folder, &old)?;
         catalog.publish(&old);
         drop(old);
         folder.sweep();
         Ok(Self::new(options, folder, catalog, Some([active, spare])))
-    }
-
-    /// Brings a read-only handle up to what is now in the folder.
-    pub fn refresh(&self) -> Result<()> {
-        let _turn = self.catalog_turn.lock();
-        self.check_open()?;
-        if !self.options.read_only {
-            return Ok(());
-        }
-        let (folder, old) = (&self.folder, self.catalog.load_full());
-        let names = folder.list().or_else(|error| match error.is_io(ErrorKind::NotFound) {
-            true => Ok(Vec::new()),
-            false => Err(error),
-        })?;
-        // A listing can miss a name that is being replaced, so it counts only if a read agrees.
-        if Manifest::read(folder).is_err() && !has_manifest(folder, &names)? {
-            let folder = folder.path.clone();
-            return Err(Error::NoDatabase { folder });
-        }
-        let (catalog, memtables) = read_database(folder, self.options.filter_budget_bytes, &old)?;
-        for (id, entry) in &catalog.keyspaces {
-            let mut view = View::new(entry.settings.clone(), entry.tree.clone());
-            view.buffers.extend(memtables.buffer(*id).cloned());
-            entry.space.update(|_| view);
-        }
-        self.totals.note_write(0, memtables.size_bytes);
-        catalog.retire_dropped(&old);
-        self.catalog.store(Arc::new(catalog));
-        Ok(())
     }
 }
 

@@ -55,7 +55,7 @@ fn key_changed(key: &[u8], seq: Seq, layers: Layers<'_>) -> Result<bool> {
 fn range_changed(range: &KeyRange, seq: Seq, layers: Layers<'_>) -> Result<bool> {
     let newer_part = |run: &Arc<Run>| {
         let tables = run.tables[run.overlapping(range)].iter();
-        Run::new(0, tables.filter(|table| table.max_seq() > seq).cloned().collect())
+        Run::unlisted(tables.filter(|table| table.max_seq() > seq).cloned().collect())
     };
     let runs: Vec<_> = layers.runs.iter().filter(|run| run.max_seq > seq).map(newer_part).collect();
     let tables = runs.iter().flat_map(|run| &run.tables);

@@ -21,9 +21,6 @@ pub(crate) struct Counts {
 }
 
 impl Counts {
-    pub(super) const LOOKUP: Self = Self::from_fields([1, 0, 0, 0, 0]);
-    pub(super) const SEEK_AVOIDED: Self = Self::from_fields([0, 0, 1, 0, 0]);
-
     #[inline]
     pub(super) fn seek(filtered: bool, found: bool) -> Self {
         Self {
@@ -34,7 +31,7 @@ impl Counts {
         }
     }
 
-    const fn from_fields(fields: [u64; FIELDS]) -> Self {
+    fn from_fields(fields: [u64; FIELDS]) -> Self {
         let [lookups, seeks, seeks_avoided, wasted_seeks, false_positives] = fields;
         Self { lookups, seeks, seeks_avoided, wasted_seeks, false_positives }
     }

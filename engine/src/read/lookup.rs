@@ -35,7 +35,7 @@ pub(super) struct Lookup<'a> {
     index_hash: IndexHash,
     /// For each run, the table whose range holds the key.
     tables: SmallVec<[Option<&'a LiveTable>; 8]>,
-    /// The block of the first seek, if it was found and fetched in advance.
+    /// A block that a seek is likely to want, if it was found and fetched in advance.
     pub located: Option<(&'a LiveTable, BlockPlace)>,
 }
 
@@ -83,9 +83,11 @@ impl<'a> Lookup<'a> {
     /// present key most likely is. This reads no file, and so is no seek.
     #[inline]
     fn expect_oldest_run(&mut self) {
-        if let Some(&Some(oldest)) = self.tables.last() {
-            self.located = oldest.locate(self.key).map(|place| (oldest, place));
-            self.located.iter().for_each(|(_, place)| oldest.prefetch(place, self.hash));
+        if let Some(&Some(oldest)) = self.tables.last()
+            && let Some(place) = oldest.locate(self.key)
+        {
+            oldest.prefetch(&place, self.hash);
+            self.located = Some((oldest, place));
         }
     }
 
@@ -102,7 +104,9 @@ impl<'a> Lookup<'a> {
             let versions = buffer.memtable.versions(key, self.index_hash, seq);
             observer.buffer(index, versions.clone().next().is_some());
             let deleted_at = buffer.covering(key).find_map(|found| newest_through(found, seq));
-            deleted_at.inspect(|_| observer.covered());
+            if deleted_at.is_some() {
+                observer.covered();
+            }
             if resolver.visit(versions.map(Ok), deleted_at, None)? {
                 return resolver.finish(key);
             }
@@ -133,7 +137,9 @@ impl<'a> Lookup<'a> {
             }
             let covering = table.range_deletes().covering(key);
             let deleted_at = covering.and_then(|found| newest_through(found, seq));
-            deleted_at.inspect(|_| observer.covered());
+            if deleted_at.is_some() {
+                observer.covered();
+            }
             let settled = match stack {
                 Some(stack) => resolver.visit(stack.through(seq), deleted_at, Some(table))?,
                 None => deleted_at.is_some(),
@@ -186,7 +192,7 @@ impl<'a> Counting<'a> {
     #[inline]
     pub fn new(space: &'a Space) -> Self {
         let tally = space.counters.tally(Slot::of_this_thread());
-        tally.add(Counts::LOOKUP);
+        tally.add(Counts { lookups: 1, ..Counts::default() });
         Self { tally, found_in: None }
     }
 }
@@ -195,7 +201,7 @@ impl Observer for Counting<'_> {
     #[inline(always)]
     fn table(&mut self, run: usize, table: &LiveTable, probe: Probe) {
         let counts = match probe {
-            Probe::RuledOut => Counts::SEEK_AVOIDED,
+            Probe::RuledOut => Counts { seeks_avoided: 1, ..Counts::default() },
             Probe::Sought { filtered, found } => {
                 self.found_in = found.then_some(run);
                 Counts::seek(filtered, found)

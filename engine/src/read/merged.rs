@@ -12,18 +12,18 @@ use crate::version::LiveTable;
 #[derive(Default)]
 pub(crate) struct Merged {
     /// By rank. A memtable gives several, which share no key.
-    sources: Vec<Source>,
-    /// The sources that are on a row, with the nearest key first and ties by rank.
+    inputs: Vec<Input>,
+    /// The inputs that are on a row, with the nearest key first and ties by rank.
     ///
-    /// One run usually holds most keys, so its source usually stays first after one comparison.
+    /// One run usually holds most keys, so its input usually stays first after one comparison.
     /// A tree would make several for every row.
     order: Vec<usize>,
-    /// How many sources are on the nearest key.
+    /// How many inputs are on the nearest key.
     ties: usize,
     forward: bool,
 }
 
-pub(crate) struct Source {
+pub(crate) struct Input {
     pub rank: usize,
     /// How much of the layer is visible.
     seq: Seq,
@@ -41,17 +41,17 @@ impl Merged {
     /// Merges what a reader at `seq` sees in and around `range`, whose keys start with `prefix`.
     /// It is on no key until [`seek`](Self::seek).
     pub fn new(layers: Layers<'_>, seq: Seq, range: &KeyRange, prefix: &[u8]) -> Self {
-        let mut sources = Vec::with_capacity(layers.buffers.len() * 4 + layers.runs.len());
+        let mut inputs = Vec::with_capacity(layers.buffers.len() * 4 + layers.runs.len());
         for (rank, buffer) in layers.buffers.iter().enumerate() {
             let seq = buffer.visible_through(seq);
             let cursors = buffer.memtable.cursors().map(Rows::Memory);
-            sources.extend(cursors.map(|rows| Source { rank, seq, rows, skipped: None }));
+            inputs.extend(cursors.map(|rows| Input { rank, seq, rows, skipped: None }));
         }
         for (rank, run) in (layers.buffers.len()..).zip(layers.runs) {
             let cursor = RunCursor::new(run, range, prefix).map(Rows::Run);
-            sources.extend(cursor.map(|rows| Source { rank, seq, rows, skipped: None }));
+            inputs.extend(cursor.map(|rows| Input { rank, seq, rows, skipped: None }));
         }
-        Self { order: Vec::with_capacity(sources.len()), sources, ties: 0, forward: true }
+        Self { order: Vec::with_capacity(inputs.len()), inputs, ties: 0, forward: true }
     }
 
     #[inline]
@@ -59,16 +59,16 @@ impl Merged {
         self.forward
     }
 
-    /// The sources that have the current key, newest first. None have it at the end.
+    /// The inputs that have the current key, newest first. None have it at the end.
     #[inline]
-    pub fn current(&self) -> impl Iterator<Item = &Source> {
-        self.order[..self.ties].iter().map(|&index| &self.sources[index])
+    pub fn current(&self) -> impl Iterator<Item = &Input> {
+        self.order[..self.ties].iter().map(|&index| &self.inputs[index])
     }
 
-    /// The newest source that has the current key.
+    /// The newest input that has the current key.
     #[inline]
-    pub fn newest(&self) -> Option<&Source> {
-        self.order.first().map(|&index| &self.sources[index])
+    pub fn newest(&self) -> Option<&Input> {
+        self.order.first().map(|&index| &self.inputs[index])
     }
 
     /// Moves to the first key at or after `key` if `forward`, or else to the last key before it.
@@ -76,20 +76,20 @@ impl Merged {
     pub fn seek(&mut self, key: Option<&[u8]>, forward: bool) -> Result<()> {
         (self.forward, self.ties) = (forward, 0);
         self.order.clear();
-        self.sources.iter_mut().for_each(|source| source.skipped = None);
-        self.reseek((0..self.sources.len()).collect(), key)
+        self.inputs.iter_mut().for_each(|input| input.skipped = None);
+        self.reseek((0..self.inputs.len()).collect(), key)
     }
 
     /// Moves the layers older than `rank` past `range`, which holds the current key.
     pub fn skip(&mut self, rank: usize, range: &KeyRange) -> Result<()> {
         let is_covered = |index: &mut usize| {
-            let source = &self.sources[*index];
-            source.rank > rank && range.contains(source.key())
+            let input = &self.inputs[*index];
+            input.rank > rank && range.contains(input.key())
         };
         let covered: SmallVec<[usize; 12]> = self.order.extract_if(.., is_covered).collect();
         self.ties = 0;
         for &index in &covered {
-            self.sources[index].note_skip(range, self.forward)?;
+            self.inputs[index].note_skip(range, self.forward)?;
         }
         let edge = if self.forward { range.end.key() } else { Some(&range.start[..]) };
         self.reseek(covered, edge)
@@ -98,10 +98,10 @@ impl Merged {
     /// Moves to the next key in the direction of the last seek.
     #[inline(always)]
     pub fn advance(&mut self) -> Result<()> {
-        // Each tied source sinks to its place among those behind it, which are in order.
+        // Each tied input sinks to its place among those behind it, which are in order.
         for place in (0..self.ties).rev() {
             let index = self.order[place];
-            if !self.sources[index].step(self.forward)? {
+            if !self.inputs[index].step(self.forward)? {
                 self.order.remove(place);
             } else if self.sink(place) && place == 0 {
                 self.ties = 1;
@@ -125,12 +125,12 @@ impl Merged {
             let pair = self
                 .order
                 .get(1)
-                .and_then(|&next| self.sources.get_disjoint_mut([first, next]).ok());
-            let (source, next_key) = match pair {
-                Some([source, next]) => (source, Some(next.key())),
-                None => (&mut self.sources[first], None),
+                .and_then(|&next| self.inputs.get_disjoint_mut([first, next]).ok());
+            let (input, next_key) = match pair {
+                Some([input, next]) => (input, Some(next.key())),
+                None => (&mut self.inputs[first], None),
             };
-            if edge.is_some_and(|edge| !is_nearer(source.key(), edge)) {
+            if edge.is_some_and(|edge| !is_nearer(input.key(), edge)) {
                 break;
             }
             let bound = match (next_key, edge) {
@@ -138,15 +138,14 @@ impl Merged {
                 _ => next_key.or(edge),
             };
             let (count_before, mut ends_block) = (out.count(), false);
-            match &mut source.rows {
+            match &mut input.rows {
                 Rows::Run(cursor) => {
-                    ends_block = cursor.take_plain_rows(source.seq, forward, bound, out)
+                    ends_block = cursor.take_plain_rows(input.seq, forward, bound, out)
                 }
                 Rows::Memory(cursor) => {
-                    cursor
-                        .versions(source.seq)
-                        .next()
-                        .map(|newest| out.push(cursor.key(), &newest));
+                    if let Some(newest) = cursor.versions(input.seq).next() {
+                        out.push(cursor.key(), &newest);
+                    }
                 }
             }
             if out.count() == count_before {
@@ -162,12 +161,12 @@ impl Merged {
     fn reseek(&mut self, indexes: SmallVec<[usize; 12]>, key: Option<&[u8]>) -> Result<()> {
         // Every run starts loading its block before any waits for one.
         for &index in &indexes {
-            if let Rows::Run(cursor) = &mut self.sources[index].rows {
-                cursor.aim(key);
+            if let (Rows::Run(cursor), Some(key)) = (&self.inputs[index].rows, key) {
+                cursor.prefetch(key);
             }
         }
         for index in indexes {
-            let on_row = match &mut self.sources[index].rows {
+            let on_row = match &mut self.inputs[index].rows {
                 Rows::Memory(cursor) => cursor.seek(key, self.forward),
                 Rows::Run(cursor) => cursor.seek(key, self.forward)?,
             };
@@ -180,16 +179,16 @@ impl Merged {
         Ok(())
     }
 
-    /// Moves the source at `place` back to where it belongs. Returns whether it stayed, with a
+    /// Moves the input at `place` back to where it belongs. Returns whether it stayed, with a
     /// key strictly nearer than the next one's.
     #[inline(always)]
     fn sink(&mut self, place: usize) -> bool {
         let order = &mut self.order[place..];
         let index = order[0];
-        let key = self.sources[index].key();
+        let key = self.inputs[index].key();
         let nearness = |other: usize| match self.forward {
-            true => compare(key, self.sources[other].key()),
-            false => compare(self.sources[other].key(), key),
+            true => compare(key, self.inputs[other].key()),
+            false => compare(self.inputs[other].key(), key),
         };
         if order.get(1).is_none_or(|&next| nearness(next).is_lt()) {
             return true;
@@ -202,14 +201,14 @@ impl Merged {
 
     #[inline]
     fn count_ties(&mut self) {
-        let mut keys = self.order.iter().map(|&index| self.sources[index].key());
+        let mut keys = self.order.iter().map(|&index| self.inputs[index].key());
         self.ties = keys
             .next()
             .map_or(0, |nearest| 1 + keys.take_while(|key| compare(key, nearest).is_eq()).count());
     }
 }
 
-impl Source {
+impl Input {
     /// A row out of order can lie behind an earlier jump, and the scan would then go in circles.
     fn note_skip(&mut self, range: &KeyRange, forward: bool) -> Result<()> {
         let is_behind = self.skipped.replace(range.clone()).is_some_and(|last| match forward {
@@ -239,10 +238,10 @@ impl Source {
 
     /// The visible versions of the current key, newest first.
     #[inline(always)]
-    pub fn versions(&self) -> Versions<'_> {
+    pub fn versions(&self) -> InputVersions<'_> {
         match &self.rows {
-            Rows::Memory(cursor) => Versions::Memory(cursor.versions(self.seq)),
-            Rows::Run(cursor) => Versions::Table(cursor.stack().through(self.seq)),
+            Rows::Memory(cursor) => InputVersions::Memory(cursor.versions(self.seq)),
+            Rows::Run(cursor) => InputVersions::Table(cursor.stack().through(self.seq)),
         }
     }
 
@@ -255,12 +254,12 @@ impl Source {
     }
 }
 
-pub(crate) enum Versions<'a> {
+pub(crate) enum InputVersions<'a> {
     Memory(memtable::Versions<'a>),
     Table(Stack<'a>),
 }
 
-impl<'a> Iterator for Versions<'a> {
+impl<'a> Iterator for InputVersions<'a> {
     type Item = seekless_sstable::Result<Version<'a>>;
 
     #[inline(always)]

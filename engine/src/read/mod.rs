@@ -15,6 +15,7 @@ mod multi_get;
 mod resolve;
 mod run_cursor;
 mod scan;
+mod skipped;
 
 use std::sync::Arc;
 
@@ -27,7 +28,8 @@ pub use explain::{Explanation, Outcome, Place, Step};
 pub(crate) use layers::Layers;
 pub(crate) use merged::Merged;
 pub(crate) use run_cursor::RunCursor;
-pub(crate) use scan::{SKIPPED_ROWS_PER_JOB, Scan, SkippedRows};
+pub(crate) use scan::Scan;
+pub(crate) use skipped::{SKIPPED_ROWS_PER_JOB, SkippedRows};
 
 use crate::Result;
 use crate::engine::Engine;

@@ -51,16 +51,15 @@ impl RunCursor {
         self.cursor.stack(self.table())
     }
 
-    /// The first half of a seek: finds the table, and starts loading its block.
-    pub fn aim(&mut self, key: Option<&[u8]>) {
-        let started = key.map_or(usize::MAX, |key| self.run.started_by(key));
-        self.enter(started.saturating_sub(1).clamp(self.tables.start, self.tables.end - 1));
-        key.inspect(|key| self.cursor.prefetch(&self.table, key));
+    /// Starts loading what a seek to `key` will read.
+    pub fn prefetch(&self, key: &[u8]) {
+        self.cursor.prefetch(&self.run.tables[self.index_for(Some(key))], key);
     }
 
     /// Moves to the first row at or after `key` if `forward`, or else to the last row before it.
-    /// `None` stands after every key. It must follow [`aim`](Self::aim) with the same key.
+    /// `None` stands after every key.
     pub fn seek(&mut self, key: Option<&[u8]>, forward: bool) -> Result<bool> {
+        self.enter(self.index_for(key));
         let table = &self.table;
         let on_row = match key {
             Some(key) if table.range().end.is_after(key) => self.cursor.seek(table, key, forward),
@@ -91,6 +90,12 @@ impl RunCursor {
     ) -> bool {
         self.cursor.take_plain_rows(&self.table, seq, forward, bound, out);
         self.cursor.is_at_block_end(forward)
+    }
+
+    /// The last of its tables that starts at or before `key`, or else the first.
+    fn index_for(&self, key: Option<&[u8]>) -> usize {
+        let started = key.map_or(usize::MAX, |key| self.run.started_by(key));
+        started.saturating_sub(1).clamp(self.tables.start, self.tables.end - 1)
     }
 
     fn enter(&mut self, index: usize) {

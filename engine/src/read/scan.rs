@@ -5,30 +5,14 @@ use std::sync::Arc;
 use seekless_sstable::key::{compare, successor};
 use seekless_sstable::{Bytes, KeyRange, PlainRows, Seq, Timestamp};
 
-use super::Merged;
 use super::resolve::Resolver;
+use super::{Merged, SkippedRows};
 use crate::engine::Engine;
 use crate::version::{Space, View};
 use crate::{Error, Result};
 
-/// A step that passes fewer dead rows than this does not report them.
-const MIN_REPORTED_ROWS: u64 = 32;
-
 const FIRST_STRETCH_ROWS: usize = 4;
 const MAX_STRETCH_ROWS: usize = 128;
-
-/// Passing this many dead rows takes about as long as the syncs of one flush or compaction.
-pub(crate) const SKIPPED_ROWS_PER_JOB: u64 = 1 << 17;
-
-/// The dead rows that scans of a keyspace have had to pass. Once passing them has cost as much as
-/// removing them would, they are flushed or compacted away.
-#[derive(Default)]
-pub(crate) struct SkippedRows {
-    pub in_memory: u64,
-    pub in_tables: u64,
-    /// Where the rows in tables lie.
-    pub range: Option<KeyRange>,
-}
 
 enum Position {
     Unplaced,
@@ -90,8 +74,8 @@ pub(crate) struct Scan {
     range: KeyRange,
     prefix: Bytes,
     merged: Merged,
-    /// The sources are gathered at the first seek.
-    has_sources: bool,
+    /// The inputs are gathered at the first seek.
+    has_inputs: bool,
     /// `None` if there are no range deletes.
     span: Option<Box<Span>>,
     position: Position,
@@ -113,7 +97,7 @@ impl Scan {
             range,
             prefix,
             merged: Merged::default(),
-            has_sources: false,
+            has_inputs: false,
             position: Position::Unplaced,
             value: Bytes::default(),
             expires_at: None,
@@ -141,7 +125,7 @@ impl Scan {
 
     #[inline(never)]
     fn merged_row(&self) -> (&[u8], &[u8]) {
-        (self.merged.newest().map_or(&[], |source| source.key()), &self.value)
+        (self.merged.newest().map_or(&[], |input| input.key()), &self.value)
     }
 
     /// The row that it is on. A small value is copied, since the next row can then reuse its buffer.
@@ -242,7 +226,7 @@ impl Scan {
 
     fn place(&mut self, engine: &Engine, key: Option<&[u8]>, forward: bool) -> Result<()> {
         self.view.check()?;
-        if !std::mem::replace(&mut self.has_sources, true) {
+        if !std::mem::replace(&mut self.has_inputs, true) {
             let prefix = if engine.options.use_filters { &self.prefix[..] } else { &[] };
             self.merged = Merged::new(self.view.layers(), self.seq, &self.range, prefix);
         }
@@ -298,7 +282,7 @@ impl Scan {
             }
             finding = self.examine(engine)?;
         }
-        if skipped.in_memory + skipped.in_tables >= MIN_REPORTED_ROWS {
+        if skipped.is_worth_reporting() {
             engine.note_skipped_rows(space, skipped);
         }
         Ok(self.is_on_row())
@@ -327,40 +311,14 @@ impl Scan {
             return Ok(Finding::Covered);
         }
         let mut resolver = Resolver::new(&self.view, engine, Some(&mut self.value));
-        for source in self.merged.current().take_while(|source| source.rank <= cover_rank) {
-            let deleted_at = (source.rank == cover_rank).then_some(cover_seq);
-            if resolver.visit(source.versions(), deleted_at, source.table())? {
+        for input in self.merged.current().take_while(|input| input.rank <= cover_rank) {
+            let deleted_at = (input.rank == cover_rank).then_some(cover_seq);
+            if resolver.visit(input.versions(), deleted_at, input.table())? {
                 break;
             }
         }
         let resolution = resolver.finish(key)?;
         self.expires_at = resolution.expires_at;
         Ok(if resolution.exists { Finding::Row } else { Finding::Dead })
-    }
-}
-
-impl SkippedRows {
-    fn note(&mut self, key: &[u8], in_table: bool) {
-        self.in_memory += u64::from(!in_table);
-        self.in_tables += u64::from(in_table);
-        // Every few keys are enough to find the tables.
-        if in_table && self.in_tables.is_multiple_of(MIN_REPORTED_ROWS) {
-            self.widen(KeyRange::only(key));
-        }
-    }
-
-    pub fn add(&mut self, other: Self) {
-        self.in_memory += other.in_memory;
-        self.in_tables += other.in_tables;
-        other.range.into_iter().for_each(|range| self.widen(range));
-    }
-
-    /// Starts the count for tables again, since a compaction is about to change them.
-    pub fn forget_tables(&mut self) {
-        (self.in_tables, self.range) = (0, None);
-    }
-
-    fn widen(&mut self, range: KeyRange) {
-        self.range = Some(self.range.take().map_or(range.clone(), |known| known.hull(&range)));
     }
 }

@@ -54,6 +54,7 @@ use process::Process;
 
 /// What can strike one file operation. Reads are operations too, except through a mapping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Fault {
     /// [`Simulation::kill`], just before the operation.
     Kill,
@@ -72,7 +73,7 @@ pub enum Fault {
 
 impl Fault {
     /// Every fault.
-    pub const ALL: [Self; 6] = [
+    pub const ALL: &[Self] = &[
         Self::Kill,
         Self::PowerCut,
         Self::Fail,

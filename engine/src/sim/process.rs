@@ -11,18 +11,19 @@ use seekless_sstable::{Source, Timestamp};
 use super::disk::{Disk, Entry, SharedFile};
 use super::machine::{Extent, Machine};
 use crate::environment::Clock;
-use crate::fs::{FileSystem, FolderLock, ReadFile, Window, WriteFile};
+use crate::fs::{Descriptors, FileSystem, FolderLock, ReadFile, Window, WriteFile};
 
 /// It lives until the next crash. After that, nothing that it does has any effect.
 #[derive(Clone)]
 pub(super) struct Process {
     machine: Arc<Mutex<Machine>>,
     id: u64,
+    descriptors: Arc<Descriptors>,
 }
 
 impl Process {
     pub fn living_on(machine: &Arc<Mutex<Machine>>) -> Self {
-        Self { machine: machine.clone(), id: machine.lock().crashes }
+        Self { machine: machine.clone(), id: machine.lock().crashes, descriptors: Arc::default() }
     }
 
     fn operate<T>(
@@ -113,6 +114,10 @@ impl FileSystem for Process {
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         self.on_disk(|disk| disk.remove(path))
+    }
+
+    fn descriptors(&self) -> &Descriptors {
+        &self.descriptors
     }
 
     fn descriptor_limit(&self) -> usize {

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use seekless_sstable::encoding::{Reader, put_list, put_option, put_varint};
+use seekless_sstable::encoding::{Parser, put_list, put_option, put_varint};
 use seekless_sstable::{Malformed, Seq, seal, unseal};
 
 use super::{DEFAULT_KEYSPACE, KeyspaceId, StoredSettings};
@@ -62,22 +62,22 @@ impl Manifest {
     }
 
     fn decode(file: &[u8]) -> seekless_sstable::Result<Self> {
-        let fields = |mut reader: Reader<'_>| {
+        let fields = |mut parser: Parser<'_>| {
             let manifest = Self {
-                next_file_number: reader.count()?,
-                next_keyspace_id: reader.count()?,
-                last_seq: reader.count()?,
-                logs: reader.list(Reader::count)?,
-                keyspaces: reader.list(|reader| {
-                    let settings = StoredSettings::decode(reader)?;
-                    Ok((settings, reader.list(|run| run.list(TableEntry::decode))?))
+                next_file_number: parser.count()?,
+                next_keyspace_id: parser.count()?,
+                last_seq: parser.count()?,
+                logs: parser.list(Parser::count)?,
+                keyspaces: parser.list(|parser| {
+                    let settings = StoredSettings::decode(parser)?;
+                    Ok((settings, parser.list(|run| run.list(TableEntry::decode))?))
                 })?,
             };
-            reader.finish()?;
+            parser.finish()?;
             let consistent = manifest.is_consistent().then_some(manifest);
             consistent.ok_or(Malformed("the manifest contradicts itself"))
         };
-        fields(Reader(unseal(MAGIC, file)?)).map_err(|fault| fault.at(0))
+        fields(Parser(unseal(MAGIC, file)?)).map_err(|fault| fault.at(0))
     }
 
     /// Whether the two differ only in how their tables are arranged.
@@ -111,11 +111,11 @@ impl TableEntry {
         put_option(out, entry.filters_file, put_varint);
     }
 
-    fn decode(reader: &mut Reader<'_>) -> std::result::Result<Self, Malformed> {
+    fn decode(parser: &mut Parser<'_>) -> std::result::Result<Self, Malformed> {
         Ok(Self {
-            number: reader.count()?,
-            base_seq: reader.count()?,
-            filters_file: reader.option(Reader::count)?,
+            number: parser.count()?,
+            base_seq: parser.count()?,
+            filters_file: parser.option(Parser::count)?,
         })
     }
 }

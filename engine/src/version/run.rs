@@ -1,6 +1,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use seekless_sstable::encoding::COUNT_LIMIT;
 use seekless_sstable::{Fragment, KeyRange, KeyTree, Seq};
 
 use super::LiveTable;
@@ -26,7 +27,8 @@ impl Run {
         tables.sort_by(|a, b| a.range().start.cmp(&b.range().start));
         let ranges: Vec<_> = tables.iter().map(|table| table.range().clone()).collect();
         let sum = |figure: fn(&LiveTable) -> u64| {
-            (tables.iter()).fold(0u64, |sum, table| sum.saturating_add(figure(table)).min(1 << 56))
+            (tables.iter())
+                .fold(0u64, |sum, table| sum.saturating_add(figure(table)).min(COUNT_LIMIT))
         };
         Arc::new(Self {
             id,
@@ -38,6 +40,11 @@ impl Run {
             has_range_deletes: tables.iter().any(|table| !table.range_deletes().is_empty()),
             tables,
         })
+    }
+
+    /// Some tables to read as a run. It is in no tree, so no job can claim it.
+    pub fn unlisted(tables: Vec<Arc<LiveTable>>) -> Arc<Self> {
+        Self::new(0, tables)
     }
 
     pub fn is_disjoint(&self) -> bool {

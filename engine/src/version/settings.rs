@@ -1,4 +1,4 @@
-use seekless_sstable::encoding::{Reader, put_bytes, put_option, put_varint};
+use seekless_sstable::encoding::{Parser, put_bytes, put_option, put_varint};
 use seekless_sstable::{Malformed, put_prefix_rule, take_prefix_rule};
 
 use crate::keyspace_options::CompactionFilter;
@@ -33,13 +33,13 @@ impl StoredSettings {
         put_option(out, self.operator_name.as_deref().map(str::as_bytes), put_bytes);
     }
 
-    pub fn decode(reader: &mut Reader<'_>) -> std::result::Result<Self, Malformed> {
+    pub fn decode(parser: &mut Parser<'_>) -> std::result::Result<Self, Malformed> {
         Ok(Self {
-            id: reader.count()?,
-            name: reader.text()?.into(),
-            compression: reader.option(|_| Ok(()))?.is_some(),
-            prefix_rule: reader.option(take_prefix_rule)?,
-            operator_name: reader.option(Reader::text)?.map(String::from),
+            id: parser.count()?,
+            name: parser.text()?.into(),
+            compression: parser.option(|_| Ok(()))?.is_some(),
+            prefix_rule: parser.option(take_prefix_rule)?,
+            operator_name: parser.option(Parser::text)?.map(String::from),
         })
     }
 
@@ -52,8 +52,8 @@ impl StoredSettings {
     }
 
     pub fn from_label(label: &[u8]) -> Option<(u64, Self)> {
-        let mut reader = Reader(label);
-        Some((reader.count().ok()?, Self::decode(&mut reader).ok()?))
+        let mut parser = Parser(label);
+        Some((parser.count().ok()?, Self::decode(&mut parser).ok()?))
     }
 }
 

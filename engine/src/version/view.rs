@@ -52,13 +52,10 @@ impl View {
 
     /// The same view under a newer buffer, which replaces any from the same log.
     pub fn with_buffer(&self, buffer: Buffer) -> Self {
-        let log = buffer.log;
-        let older = self.buffers.iter().filter(|older| older.log != log).cloned();
-        Self {
-            buffers: [buffer].into_iter().chain(older).collect(),
-            gone: self.gone.clone(),
-            ..Self::new(self.settings.clone(), self.tree.clone())
-        }
+        let mut view = self.clone();
+        view.buffers.retain(|older| older.log != buffer.log);
+        view.buffers.insert(0, buffer);
+        view
     }
 
     pub fn has_expiring(&self) -> bool {

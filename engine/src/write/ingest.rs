@@ -29,7 +29,7 @@ impl Engine {
             catalog.last_seq = seq;
             for (space, run) in runs {
                 self.totals.note_ingest(run.size_bytes());
-                run.add_to(catalog.entry_mut(&space)?, &self.folder, seq);
+                run.written_at(seq).add_to(catalog.entry_mut(&space)?, &self.folder);
             }
             Ok(())
         })?;

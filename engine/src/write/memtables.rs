@@ -13,8 +13,9 @@ const RANGE_DELETE_BYTES: usize = 200;
 /// The buffers that the writes of one log go into, one for each keyspace that has any.
 ///
 /// The live writer, recovery, transactions and bulk loads all apply writes through it.
-#[derive(Default)] // For writes that go into no log.
+#[derive(Default)]
 pub(crate) struct Memtables {
+    /// Zero, which no file has, for writes that go into no log.
     pub log: u64,
     pub last_seq: Seq,
     pub size_bytes: usize,

@@ -1,6 +1,6 @@
 //! One write, and its bytes in a log record. A record is the writes of one batch, end to end.
 
-use seekless_sstable::encoding::{Reader, put_bytes, put_varint};
+use seekless_sstable::encoding::{Parser, put_bytes, put_varint};
 use seekless_sstable::{KeyRange, Kind, Malformed, Timestamp, Version};
 
 use crate::Result;
@@ -101,14 +101,14 @@ impl<'a> Op<'a> {
     }
 
     #[inline]
-    fn decode(reader: &mut Reader<'a>) -> std::result::Result<Self, Malformed> {
-        let (tag, id) = (reader.byte()?, reader.varint()?);
+    fn decode(parser: &mut Parser<'a>) -> std::result::Result<Self, Malformed> {
+        let (tag, id) = (parser.byte()?, parser.varint()?);
         Ok(match tag {
-            PUT => Self::put(id, reader.bytes()?, reader.bytes()?, None),
-            PUT_EXPIRING => Self::put(id, reader.bytes()?, reader.bytes()?, Some(reader.number()?)),
-            DELETE => Self::delete(id, reader.bytes()?),
-            MERGE => Self::merge(id, reader.bytes()?, reader.bytes()?),
-            DELETE_RANGE => Self::DeleteRange(id, KeyRange::decode(reader)?),
+            PUT => Self::put(id, parser.bytes()?, parser.bytes()?, None),
+            PUT_EXPIRING => Self::put(id, parser.bytes()?, parser.bytes()?, Some(parser.number()?)),
+            DELETE => Self::delete(id, parser.bytes()?),
+            MERGE => Self::merge(id, parser.bytes()?, parser.bytes()?),
+            DELETE_RANGE => Self::DeleteRange(id, KeyRange::decode(parser)?),
             _ => return Err(Malformed("a write is of an unknown kind")),
         })
     }
@@ -116,8 +116,8 @@ impl<'a> Op<'a> {
     /// The writes of a record that this process encoded, or that has passed [`Self::check_record`].
     #[inline]
     pub fn all_in(record: &'a [u8]) -> impl Iterator<Item = Self> {
-        let mut reader = Reader(record);
-        std::iter::from_fn(move || Self::decode(&mut reader).ok())
+        let mut parser = Parser(record);
+        std::iter::from_fn(move || Self::decode(&mut parser).ok())
     }
 
     /// Checks a record from the disk, whose keyspaces must be below `next_keyspace_id`.
@@ -125,9 +125,9 @@ impl<'a> Op<'a> {
         record: &'a [u8],
         next_keyspace_id: KeyspaceId,
     ) -> std::result::Result<(), Malformed> {
-        let mut reader = Reader(record);
-        while !reader.0.is_empty() {
-            let op = Self::decode(&mut reader)?;
+        let mut parser = Parser(record);
+        while !parser.0.is_empty() {
+            let op = Self::decode(&mut parser)?;
             if op.check_limits().is_err() || op.keyspace() >= next_keyspace_id {
                 return Err(Malformed("a write is too large or names an unknown keyspace"));
             }

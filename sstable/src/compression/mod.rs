@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub(crate) use choice::{SAMPLE_BYTES, choose_dictionary};
 pub(crate) use decoder::{SLACK_BYTES, copy};
 
-use crate::encoding::{Reader, put_varint};
+use crate::encoding::{Parser, put_varint};
 use crate::{Bytes, Malformed};
 
 /// No LZ4 block decodes to more than this many times its size.
@@ -62,10 +62,10 @@ impl<'a> Compressed<'a> {
 
     #[inline(always)]
     pub fn new(stored: &'a [u8], dictionary: &'a Dictionary) -> Result<Self, Malformed> {
-        let mut reader = Reader(stored);
-        match reader.number()? {
+        let mut parser = Parser(stored);
+        match parser.number()? {
             plain_len if plain_len <= stored.len() * MAX_RATIO => {
-                Ok(Self { plain_len, block: reader.0, dictionary })
+                Ok(Self { plain_len, block: parser.0, dictionary })
             }
             _ => Err(Self::DAMAGED),
         }

@@ -122,7 +122,7 @@ impl Generator {
     fn fault(&mut self) -> Step {
         use Fault::{Kill, PowerCut};
         let scheduled = |g: &mut Self| {
-            let fault = if g.random.bool() { PowerCut } else { g.pick(&Fault::ALL) };
+            let fault = if g.random.bool() { PowerCut } else { g.pick(Fault::ALL) };
             let reach = g.pick(&[4, 20, 60, 150]);
             (fault, g.random.u64(..reach))
         };

@@ -81,7 +81,7 @@ async fn strike_each<S: Script>(fault: Fault, seed: u64, syncs: bool) -> Vec<Str
 async fn survives_every_fault<S: Script>() {
     let seeds = if std::env::var_os("SEEKLESS_LONG").is_some() { 40 } else { 2 };
     for seed in 0..seeds {
-        for fault in Fault::ALL {
+        for &fault in Fault::ALL {
             assert_eq!(strike_each::<S>(fault, seed, true).await, [""; 0]);
         }
     }

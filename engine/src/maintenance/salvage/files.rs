@@ -51,7 +51,7 @@ impl Salvage<'_> {
             }
         };
         let mut file = TableFile::open(stored)?;
-        file.table = file.table.with_base_seq(entry.base_seq);
+        file.table.set_base_seq(entry.base_seq);
         Ok(Rescued { table: Some(LiveTable::new(Arc::new(file), Default::default(), None)), lost })
     }
 

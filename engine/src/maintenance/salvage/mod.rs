@@ -214,5 +214,5 @@ fn into_runs(tables: Vec<Arc<LiveTable>>) -> Vec<Arc<Run>> {
         runs.resize(runs.len().max(depth + 1), Vec::new());
         runs[depth].push(table);
     }
-    runs.into_iter().map(|tables| Run::new(0, tables)).collect()
+    runs.into_iter().map(Run::unlisted).collect()
 }

@@ -1,0 +1,71 @@
+//! Reading a table's file as a series of frames: its blocks, and then its sections.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::encoding::Parser;
+use crate::frame::{self, Frame};
+use crate::{Malformed, Result, Source};
+
+/// The frames that follow the blocks, in their order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Section {
+    Properties,
+    Dictionary,
+    RangeDeletes,
+    Sketches,
+    Index,
+    Filters,
+}
+
+impl Section {
+    /// What the section's body starts with. The zeros stand where a block has its row count.
+    pub fn marker(self) -> [u8; 3] {
+        [0, 0, self as u8]
+    }
+}
+
+pub(crate) struct Frames {
+    pub source: Arc<dyn Source>,
+    pub id: u64,
+}
+
+impl Frames {
+    #[inline]
+    pub fn read<'a>(&'a self, extent: Range<u64>, scratch: &'a mut Vec<u8>) -> Result<Frame<'a>> {
+        let offset = extent.start;
+        let bytes = self.source.read(extent, scratch)?;
+        Frame::new(bytes, frame::seed(self.id, offset)).map_err(|fault| fault.at(offset))
+    }
+
+    /// Where the frame that starts at `offset` says that it lies.
+    pub fn extent_at(&self, offset: u64) -> Result<Range<u64>> {
+        let (room, mut len) = (self.source.size_bytes().saturating_sub(offset), [0; 4]);
+        if room >= 4 {
+            self.source.read_at(offset, &mut len)?;
+        }
+        match u64::from(u32::from_le_bytes(len)) {
+            len if (1..=room).contains(&len) => Ok(offset..offset + len),
+            _ => Err(Malformed("a block has the wrong length").at(offset)),
+        }
+    }
+
+    /// Decodes the `section` that starts at `offset`, and moves `offset` past it.
+    pub fn section<T>(
+        &self,
+        offset: &mut u64,
+        section: Section,
+        decode: impl FnOnce(&mut Parser<'_>) -> std::result::Result<T, Malformed>,
+    ) -> Result<T> {
+        let (extent, mut scratch) = (self.extent_at(*offset)?, Vec::new());
+        let frame = self.read(extent.clone(), &mut scratch)?;
+        *offset = extent.end;
+        let contents = || {
+            let body = frame.checked_body()?.strip_prefix(&section.marker());
+            let mut parser = Parser(body.ok_or(Malformed("a section is out of its place"))?);
+            let contents = decode(&mut parser)?;
+            parser.finish().map(|()| contents)
+        };
+        contents().map_err(|fault: Malformed| fault.at(extent.start))
+    }
+}
