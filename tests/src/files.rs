@@ -36,7 +36,20 @@ impl Scratch {
 
     /// A copy of the files as they stand. Of an idle open database, that is what a kill leaves.
     pub fn copy(&self) -> Self {
-        Self::holding(&self.contents())
+        Self::copy_of(self.path())
+    }
+
+    /// A copy of the files in `folder`.
+    pub fn copy_of(folder: &Path) -> Self {
+        let scratch = Self::empty();
+        copy_files(folder, scratch.path());
+        scratch
+    }
+
+    /// Copies the files into `folder`, which must not exist yet.
+    pub fn save_as(&self, folder: &Path) {
+        fs::create_dir(folder).unwrap();
+        copy_files(self.path(), folder);
     }
 
     /// Where the folder is.
@@ -67,6 +80,12 @@ impl Scratch {
     pub fn contents(&self) -> BTreeMap<String, Vec<u8>> {
         let name = |path: &Path| path.file_name().unwrap().to_string_lossy().into_owned();
         self.files("").iter().map(|path| (name(path), fs::read(path).unwrap())).collect()
+    }
+}
+
+fn copy_files(from: &Path, to: &Path) {
+    for file in fs::read_dir(from).unwrap().map(|file| file.unwrap()) {
+        fs::copy(file.path(), to.join(file.file_name())).unwrap();
     }
 }
 

@@ -10,6 +10,7 @@ mod merge;
 mod model;
 mod read_only;
 mod reading;
+mod released;
 mod salvage;
 mod space;
 mod statistics;

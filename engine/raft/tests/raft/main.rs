@@ -5,6 +5,7 @@ mod cluster;
 mod crashes;
 #[path = "../../examples/cluster/node.rs"]
 mod node;
+mod released;
 mod stores;
 mod suites;
 #[path = "../../examples/cluster/wire.rs"]
