@@ -39,7 +39,7 @@ impl IndexBuilder {
 
 #[derive(Debug)]
 pub(crate) struct Index {
-    separators: KeyTree,
+    pub separators: KeyTree,
     /// Where each block starts, and where the last one ends.
     edges: Vec<u32>,
     /// How many blocks from the start are one page each, as with small rows nearly all are.

@@ -35,6 +35,16 @@ struct Level {
 #[repr(align(64))]
 struct Node([u32; FANOUT]);
 
+/// A search for one key in one index, half done.
+#[derive(Clone, Copy, Debug)]
+pub struct Approach(Progress);
+
+#[derive(Clone, Copy, Debug)]
+enum Progress {
+    Leaf(usize),
+    Count(usize),
+}
+
 impl KeyTree {
     /// Builds the tree for the rising keys `key_at(0)` to `key_at(len - 1)`.
     pub fn new<'a>(len: usize, key_at: impl Fn(usize) -> &'a [u8]) -> Self {
@@ -51,13 +61,30 @@ impl KeyTree {
     /// How many of the keys are at or before `key`.
     #[inline]
     pub fn count_through(&self, key: &[u8]) -> usize {
+        self.count_from(self.approach(key), key)
+    }
+
+    /// The first half of a search. It starts loading the lowest node on the way to `key`, which is
+    /// the one least likely to be in the cache, so that several searches can wait together.
+    #[inline]
+    pub(crate) fn approach(&self, key: &[u8]) -> Approach {
         // A key outside the tree's span may lack the root's prefix.
-        if compare(key, &self.first).is_lt() {
-            0
-        } else if compare(&self.last, key).is_le() {
-            self.len
-        } else {
-            1 + self.levels.iter().fold(0, |node, level| level.child(node, key))
+        let (leaves, upper) = match self.levels.split_last() {
+            _ if compare(key, &self.first).is_lt() => return Approach(Progress::Count(0)),
+            Some(levels) if compare(key, &self.last).is_lt() => levels,
+            _ => return Approach(Progress::Count(self.len)),
+        };
+        let leaf = upper.iter().fold(0, |node, level| level.child(node, key));
+        seekless_filter::prefetch(&leaves.nodes[leaf]);
+        Approach(Progress::Leaf(leaf))
+    }
+
+    /// The second half of the search for the same `key`.
+    #[inline]
+    pub(crate) fn count_from(&self, Approach(progress): Approach, key: &[u8]) -> usize {
+        match progress {
+            Progress::Count(count) => count,
+            Progress::Leaf(leaf) => 1 + self.levels[self.levels.len() - 1].child(leaf, key),
         }
     }
 
@@ -119,18 +146,25 @@ impl Level {
 /// The place of the last of `tails` that is at or before `wanted`. The first one must be.
 fn last_through(tails: &[u8], wanted: &[u8]) -> usize {
     tails.iter().step_by(64).for_each(seekless_filter::prefetch);
-    // `matched` is how many bytes the tail before has in common with `wanted`. A tail that keeps
-    // more than those is before `wanted` as well, and one that keeps fewer is past it.
+    // `matched` is how many bytes the tail before has in common with `wanted`. Of the keys past that
+    // tail, those that keep more of it come first, and then those whose next byte is smaller.
+    let rank = |shared: usize, next: Option<&u8>| {
+        (shared << 9) + next.map_or(256, |&byte| usize::from(!byte))
+    };
     let (mut parser, mut matched, mut passed) = (Parser(tails), 0, 0);
-    while let (Ok(shared), Ok(rest)) = (parser.number::<usize>(), parser.bytes())
-        && shared >= matched
-    {
-        if shared == matched {
+    let mut wanted_rank = rank(0, wanted.first());
+    while let (Ok(shared), Ok(rest)) = (parser.number(), parser.bytes()) {
+        let tail_rank = rank(shared, rest.first());
+        if tail_rank <= wanted_rank {
+            if tail_rank < wanted_rank {
+                break;
+            }
             let common = shared_len(rest, &wanted[matched..]);
             matched += common;
             if rest.get(common) > wanted.get(matched) {
                 break;
             }
+            wanted_rank = rank(matched, wanted.get(matched));
         }
         passed += 1;
     }

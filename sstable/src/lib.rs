@@ -53,7 +53,7 @@ pub use cursor::TableCursor;
 pub use error::{Error, Malformed, Result};
 pub use filters::{FilterBuilder, PrefixRule, TableFilters, put_prefix_rule, take_prefix_rule};
 pub use key::{End, KeyRange};
-pub use key_tree::KeyTree;
+pub use key_tree::{Approach, KeyTree};
 pub use plain_rows::PlainRows;
 pub use properties::{Properties, Sketches};
 pub use range_deletes::{Fragment, RangeDeletes, Seqs};

@@ -10,8 +10,8 @@ use crate::frame::Frame;
 use crate::frames::{Frames, Section};
 use crate::index::Index;
 use crate::{
-    Dictionary, KeyRange, Malformed, Properties, RangeDeletes, Result, Seq, Sketches, Source,
-    Stack, TableCursor, TableFilters, block, trailer,
+    Approach, Dictionary, KeyRange, Malformed, Properties, RangeDeletes, Result, Seq, Sketches,
+    Source, Stack, TableCursor, TableFilters, block, trailer,
 };
 
 pub(crate) const MAGIC: [u8; 8] = *b"SEEKLSST";
@@ -183,7 +183,20 @@ impl Table {
     /// Finds the block that may hold `key`, from memory.
     #[inline]
     pub fn locate(&self, key: &[u8]) -> Option<BlockPlace> {
-        Some(BlockPlace { extent: self.index.extent(self.index.find(key)?) })
+        self.locate_from(self.approach(key), key)
+    }
+
+    /// The first half of [`locate`](Self::locate). It starts loading what the second needs.
+    #[inline]
+    pub fn approach(&self, key: &[u8]) -> Approach {
+        self.index.separators.approach(key)
+    }
+
+    /// The second half, for the same `key`.
+    #[inline]
+    pub fn locate_from(&self, approach: Approach, key: &[u8]) -> Option<BlockPlace> {
+        let block = self.index.separators.count_from(approach, key).checked_sub(1)?;
+        Some(BlockPlace { extent: self.index.extent(block) })
     }
 
     /// Starts loading a block's checksums and directory into the processor's cache. It never

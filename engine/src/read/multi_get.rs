@@ -22,7 +22,7 @@ impl Reader<'_> {
         for group in keys.chunks(GROUP_KEYS) {
             let mut lookups: Vec<_> =
                 group.iter().map(|key| Lookup::new(self, key.as_ref())).collect();
-            lookups.iter_mut().for_each(locate);
+            locate(&mut lookups);
             let mut fetcher = Fetcher { lookups: &lookups, watch: Some(DiskWatch::start()) };
             (0..2 * LEAD_KEYS).for_each(|index| fetcher.fetch(index));
             for (index, lookup) in lookups.iter().enumerate() {
@@ -36,9 +36,18 @@ impl Reader<'_> {
     }
 }
 
-fn locate(lookup: &mut Lookup<'_>) {
-    let table = lookup.first_seek().filter(|_| lookup.newest_in_memory().is_none());
-    lookup.located = table.and_then(|table| Some((table, table.locate(lookup.key)?)));
+/// Finds the block of each key's first seek.
+fn locate(lookups: &mut [Lookup<'_>]) {
+    let approaches: Vec<_> = (lookups.iter())
+        .map(|lookup| {
+            let table = lookup.first_seek().filter(|_| lookup.newest_in_memory().is_none())?;
+            Some((table, table.approach(lookup.key)))
+        })
+        .collect();
+    for (lookup, approach) in lookups.iter_mut().zip(approaches) {
+        lookup.located = approach
+            .and_then(|(table, approach)| Some((table, table.locate_from(approach, lookup.key)?)));
+    }
 }
 
 struct Fetcher<'a, 'r> {
