@@ -103,6 +103,25 @@ fn values_decode_with_a_dictionary_and_when_carried_into_another_table() {
     });
 }
 
+/// The encoder tells one value's positions from another's by a count of 16 bits.
+#[test]
+fn values_decode_after_the_encoder_has_seen_65_536_of_them() {
+    for_seeds(1, |rng| {
+        let phrases = noise(rng, 600);
+        let mut values = vec![vec![7; 24]; 66_000];
+        for index in 0..400 {
+            values[index] = repetitive(rng, &phrases, 300);
+            values[index + 65_536] = values[index][index % 3 * 50..].to_vec();
+        }
+        let table = table_of(Some(Dictionary::default()), |writer| {
+            for (number, value) in (0u32..).zip(&values) {
+                writer.add(&number.to_be_bytes(), &[Version::put(value)]).unwrap();
+            }
+        });
+        assert!(check_values(&table, &values) > 65_536);
+    });
+}
+
 #[test]
 fn a_claimed_length_that_the_bytes_cannot_hold_is_refused() {
     let mut value = Bytes::default();

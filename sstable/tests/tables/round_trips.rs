@@ -130,6 +130,53 @@ fn gets_find_each_row_and_nothing_else() {
     });
 }
 
+/// Small rows, and then one that brings their block to about `block_bytes`.
+fn rows_that_end_huge(rng: &mut Rng, block_bytes: usize, last_key_bytes: usize) -> Rows {
+    let mut row = |key, len| (key, vec![(0, Kind::Put, None, noise(rng, len))]);
+    let mut rows = Vec::from_iter((0..20).map(|number| row(vec![number], 20)));
+    rows.push(row(vec![20; last_key_bytes], block_bytes.saturating_sub(500 + last_key_bytes)));
+    rows
+}
+
+/// A block's offsets have 16 bits, so from 64 KiB on its rows lie in another order.
+#[test]
+fn a_huge_row_can_end_a_block_of_small_ones() {
+    for_seeds(1, |rng| {
+        let near_the_limit =
+            (65_450..65_600).map(|block_bytes| (block_bytes, 1 + block_bytes % 50));
+        let beyond = [(66_100, 1), (200_000, 2), (0, MAX_KEY_BYTES), (200_000, MAX_KEY_BYTES)];
+        for (block_bytes, last_key_bytes) in near_the_limit.chain(beyond) {
+            let mut rows = rows_that_end_huge(rng, block_bytes, last_key_bytes);
+            rows.push((vec![21], rows[0].1.clone()));
+            // This also gets each row.
+            assert!(read_all(&any_table(&rows, rng)) == rows);
+        }
+    });
+}
+
+#[test]
+fn a_get_from_a_damaged_block_is_right_or_fails() {
+    for_seeds(1, |rng| {
+        for block_bytes in [2000, 70_000] {
+            let rows = rows_that_end_huge(rng, block_bytes, 1);
+            let (bytes, mut failures) = (write(&rows, false, RangeDeletes::default()), 0);
+            // The checksums, the directory, the small rows and the start of the huge one.
+            for offset in 0..1900 {
+                let mut damaged = bytes.clone();
+                damaged[offset] ^= 1 << rng.u8(..8);
+                let table = Table::open(Arc::new(damaged), ID).unwrap();
+                for (key, stack) in rows.iter().skip(offset % 3).step_by(3) {
+                    match table.get(key, KeyHash::of(key), &mut Vec::new()) {
+                        Ok(found) => assert!(found.map(owned).as_ref() == Some(stack)),
+                        Err(_) => failures += 1,
+                    }
+                }
+            }
+            assert!(failures > 1000);
+        }
+    });
+}
+
 #[test]
 fn a_cursor_seeks_and_steps_both_ways() {
     for_seeds(40, |rng| {

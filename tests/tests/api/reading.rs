@@ -1,7 +1,12 @@
 //! Scans, cursors and `explain`.
 
-use seekless::{Outcome as Answer, Place};
-use seekless_tests::{Outcome, Scratch, fill, key, rows, small_buffer, value};
+use std::ops::Range;
+use std::time::Duration;
+
+use fastrand::Rng;
+use seekless::{Cursor, Db, Iter, Outcome as Answer, Place, Transaction};
+use seekless_tests::{Model, Outcome, Scratch, fill, key, noise, quick_or_long, rows};
+use seekless_tests::{small_buffer, text, value};
 
 #[test]
 fn a_scan_keeps_its_instant_and_its_files() -> Outcome {
@@ -92,5 +97,113 @@ fn explain_names_each_place_and_its_answer() -> Outcome {
     assert!(covered.steps[0].range_deleted && covered.to_string().contains("absent (deleted)"));
     assert!(!db.explain("\x1b[2J")?.to_string().contains('\x1b'));
     assert_eq!(db.stats().lookups, 0);
+    Ok(())
+}
+
+const LAYERED_KEYS: u64 = 3000;
+
+/// A scan decodes up to 128 rows ahead, so these go far enough to turn and end inside such stretches.
+#[test]
+fn long_walks_over_overlapping_layers_agree_with_a_btree_map() -> Outcome {
+    for seed in 0..quick_or_long(4, 200) {
+        println!("seed {seed}");
+        let (_scratch, db) = Scratch::with_db(small_buffer().write_buffer_bytes(4 << 20))?;
+        let (rng, mut model) = (&mut Rng::with_seed(seed), fill(&db, 0..LAYERED_KEYS)?);
+        let mut snapshots = Vec::new();
+        for _ in 0..4 {
+            db.flush()?;
+            // Each layer has versions that a snapshot must not see.
+            overwrite_stretches(&db, &mut model, rng).commit()?;
+            snapshots.push((db.snapshot(), model.clone()));
+            overwrite_stretches(&db, &mut model, rng).commit()?;
+        }
+        assert!(db.stats().keyspaces[0].runs.len() > 1, "nothing overlaps");
+        for (snapshot, then) in &snapshots {
+            assert_walks(snapshot.cursor(&db), then, rng)?;
+            assert_ends_meet(|range| snapshot.range(&db, range), then, rng)?;
+        }
+        let tx = overwrite_stretches(&db, &mut model, rng);
+        assert_walks(tx.cursor(&db), &model, rng)?;
+        assert_ends_meet(|range| tx.range(&db, range), &model, rng)?;
+    }
+    Ok(())
+}
+
+/// Dense and sparse stretches of plain rows, and here and there a row of each other kind.
+fn overwrite_stretches(db: &Db, model: &mut Model, rng: &mut Rng) -> Transaction {
+    let mut tx = db.transaction();
+    for _ in 0..3 {
+        let (start, stride) = (rng.u64(..LAYERED_KEYS), [1, 2, 40][rng.usize(..3)]);
+        if rng.u8(..6) == 0 {
+            let range = key(start)..key(start + rng.u64(1..200));
+            model.retain(|key, _| !range.contains(key));
+            tx.delete_range(db, range);
+        }
+        for number in (start..start + rng.u64(..500)).step_by(stride) {
+            let key = [key(number), vec![0; usize::from(rng.u8(..8) == 0)]].concat();
+            let value = match rng.u8(..100) {
+                0 => noise(rng.u64(..), rng.usize(1000..9000)),
+                1 => text(rng.u64(..)).repeat(rng.usize(50..80)),
+                2..30 => text(rng.u64(..)),
+                _ => noise(rng.u64(..), rng.usize(..20)),
+            };
+            let fate = rng.u8(..200);
+            match fate {
+                0 => tx.delete(db, &key),
+                1 => tx.put_with_ttl(db, &key, &value, Duration::ZERO),
+                2 => tx.put_with_ttl(db, &key, &value, Duration::from_secs(3600)),
+                _ => tx.put(db, &key, &value),
+            };
+            if fate < 2 {
+                model.remove(&key)
+            } else {
+                model.insert(key, value)
+            };
+        }
+    }
+    tx
+}
+
+fn assert_walks(mut cursor: Cursor, model: &Model, rng: &mut Rng) -> Outcome {
+    let expected = Vec::from_iter(model.iter().map(|(key, value)| (&key[..], &value[..])));
+    for _ in 0..6 {
+        let target = key(rng.u64(..LAYERED_KEYS));
+        let mut index = expected.partition_point(|row| row.0 < &target[..]) as isize;
+        let mut forward = rng.bool();
+        cursor.seek(&target)?;
+        for _ in 0..8 {
+            for _ in 0..rng.usize(1..600) >> rng.u8(..4) {
+                index = (index + if forward { 1 } else { -1 }).clamp(-1, expected.len() as isize);
+                let found = if forward { cursor.next()? } else { cursor.prev()? };
+                assert_eq!(found, expected.get(index as usize).copied());
+            }
+            assert_eq!(cursor.current(), expected.get(index as usize).copied());
+            forward = !forward;
+        }
+    }
+    Ok(())
+}
+
+fn assert_ends_meet(
+    scan: impl Fn(Range<Vec<u8>>) -> Iter,
+    model: &Model,
+    rng: &mut Rng,
+) -> Outcome {
+    for forward_tenths in [0, 1, 5, 9, 10].repeat(2) {
+        let start = rng.u64(..LAYERED_KEYS);
+        let range = key(start)..key(start + rng.u64(..1500));
+        let (mut expected, mut scan) = (model.range(range.clone()), scan(range));
+        loop {
+            let (found, expected) = match rng.u8(..10) < forward_tenths {
+                true => (scan.next().transpose()?, expected.next()),
+                false => (scan.next_back().transpose()?, expected.next_back()),
+            };
+            let found = found.as_ref().map(|(key, value)| (&key[..], &value[..]));
+            assert_eq!(found, expected.map(|(key, value)| (&key[..], &value[..])));
+            if found.is_none() {
+                break;
+            }
+        }
+    }
     Ok(())
 }

@@ -92,6 +92,30 @@ fn hundreds_of_files_need_few_descriptors() -> Outcome {
 }
 
 #[test]
+fn the_databases_of_one_process_share_their_few_descriptors() -> Outcome {
+    child::alone(|| {
+        allow_64_descriptors()?;
+        let options = small_buffer().write_buffer_bytes(16 << 10).max_mapped_files(0);
+        let mut databases = Vec::new();
+        for _ in 0..5 {
+            let (scratch, db) = Scratch::with_db(options.clone())?;
+            let model = fill(&db, 0..4000)?;
+            db.compact()?;
+            db.wait_idle()?;
+            // Each would fill the whole allowance, which is a quarter of the limit.
+            assert!(scratch.files(".table").len() > 16);
+            databases.push((db, model, scratch));
+        }
+        std::thread::scope(|scope| {
+            for (db, model, _) in &databases {
+                scope.spawn(move || assert_holds(db, model));
+            }
+        });
+        Ok(())
+    })
+}
+
+#[test]
 fn opening_and_dropping_a_thousand_times_leaves_nothing_behind() -> Outcome {
     let reopen = || {
         allow_64_descriptors()?;
