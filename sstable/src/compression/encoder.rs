@@ -140,15 +140,14 @@ impl Search<'_> {
     #[inline(always)]
     fn extend(self, source: &[u8], from: usize, distance: usize) -> Option<Match> {
         let Self { value, done, position } = self;
-        let ahead = shared_len(&value[position..], &source[from..]);
+        // These come first, since a value that matched itself would be read to its end each time.
+        if !(1..=MAX_DISTANCE).contains(&distance) || source.get(from) != value.get(position) {
+            return None;
+        }
         let before = value[done..position].iter().rev().zip(source[..from].iter().rev());
         let back = before.take_while(|(a, b)| a == b).count();
-        let is_useful = ahead > 0 && back + ahead >= MIN_USEFUL_MATCH;
-        (is_useful && (1..=MAX_DISTANCE).contains(&distance)).then_some(Match {
-            start: position - back,
-            len: back + ahead,
-            distance,
-        })
+        let len = back + shared_len(&value[position..], &source[from..]);
+        (len >= MIN_USEFUL_MATCH).then_some(Match { start: position - back, len, distance })
     }
 }
 

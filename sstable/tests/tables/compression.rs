@@ -122,6 +122,20 @@ fn values_decode_after_the_encoder_has_seen_65_536_of_them() {
     });
 }
 
+/// Positions have 16 bits, so here each word seems to have been seen at its own place.
+#[test]
+fn a_large_value_that_repeats_every_65_536_bytes_is_stored() {
+    for_seeds(1, |rng| {
+        let mut page = noise(rng, 1000);
+        page.resize(65_536, 0);
+        let values = [page.repeat(1024)];
+        let table = table_of(Some(Dictionary::default()), |writer| {
+            writer.add(&0u32.to_be_bytes(), &[Version::put(&values[0])]).unwrap();
+        });
+        assert_eq!(check_values(&table, &values), 1);
+    });
+}
+
 #[test]
 fn a_claimed_length_that_the_bytes_cannot_hold_is_refused() {
     let mut value = Bytes::default();
