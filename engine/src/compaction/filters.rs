@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use seekless_filter::sizing;
-use seekless_sstable::{FilterBuilder, KeyRange, PrefixRule};
+use seekless_sstable::{FilterBuilder, KeyRange, Malformed, PrefixRule};
 
 use super::Planner;
 use crate::engine::Engine;
@@ -216,10 +216,14 @@ impl Refit {
         let mut builder = FilterBuilder::new(self.entry.settings.stored.prefix_rule);
         let cursor = RunCursor::new(&Run::unlisted(vec![table.clone()]), &KeyRange::all(), &[]);
         if let Some(mut cursor) = cursor.filter(|_| self.bits > 0.0) {
-            let mut on_row = cursor.seek(Some(&[]), true)?;
+            let (mut on_row, mut keys) = (cursor.seek(Some(&[]), true)?, 0);
             while on_row {
                 builder.add(cursor.key());
-                on_row = cursor.step(true)?;
+                (on_row, keys) = (cursor.step(true)?, keys + 1);
+            }
+            // The filter's due size comes from the count, so it would be rebuilt for ever.
+            if keys != table.properties().keys {
+                return Err(table.error(Malformed("the table's key count is wrong").at(0)));
             }
         }
         let filters = builder.finish(self.bits).map_err(|error| table.error(error))?;

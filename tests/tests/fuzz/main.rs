@@ -15,7 +15,7 @@ use seekless_tests::{CountingAllocator, Outcome, Scratch, Specimen, assert_fails
 use seekless_tests::{quick_or_long, small_buffer, without_hanging};
 
 use decode::decode;
-use encode::{Field, encode_all};
+use encode::{Field, Wrap, encode_all};
 
 #[global_allocator]
 static ALLOCATOR: CountingAllocator = CountingAllocator;
@@ -52,6 +52,23 @@ fn a_newer_version_of_any_file_is_refused_and_left_alone() -> Outcome {
             assert_fails!(salvaged, UnsupportedFormat { file, .. } if file.ends_with(newer));
         }
         assert!(scratch.contents() == files);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_wrong_key_count_is_damage_and_does_not_keep_filters_rebuilding() -> Outcome {
+    let intact = decode_all(&Specimen::build()?);
+    for name in intact.keys().filter(|name| name.ends_with(".table")) {
+        let mut fields = intact.clone();
+        let Some(Field::Group(Wrap::Table { blocks }, frames)) = fields.get_mut(name) else {
+            panic!()
+        };
+        let Field::Group(_, properties) = &mut frames[*blocks] else { panic!() };
+        let keys = properties.iter_mut().find(|field| matches!(field, Field::Varint(_)));
+        *keys.unwrap() = Field::Varint(100_000);
+        let scratch = Scratch::holding(&encode_all(&fields, |_| 1));
+        assert_eq!(without_hanging(move || exercise::exercise(&scratch, 0)), Some(false));
     }
     Ok(())
 }
