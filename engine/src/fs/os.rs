@@ -29,7 +29,9 @@ impl FileSystem for OsFileSystem {
 
     fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
         let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
-        fs::read_dir(folder)?.map(|entry| entry.map(name)).collect()
+        let names = fs::read_dir(folder)?.map(|entry| entry.map(name));
+        // The lock's file is this module's own, and a folder with nothing else counts as empty.
+        names.filter(|name| !name.as_ref().is_ok_and(|name| name == NETWORK_LOCK)).collect()
     }
 
     fn sync_folder(&self, path: &Path) -> io::Result<()> {
@@ -258,6 +260,7 @@ fn either_kind_of_lock_has_one_holder_at_a_time() {
         let refusal = lock(folder.path(), is_on_network).err().map(|error| error.kind());
         assert_eq!(refusal, Some(io::ErrorKind::WouldBlock));
         assert_eq!(folder.path().join(NETWORK_LOCK).exists(), is_on_network);
+        assert!(OsFileSystem.list(folder.path()).unwrap().is_empty());
         drop(held);
         lock(folder.path(), is_on_network).unwrap();
     }
