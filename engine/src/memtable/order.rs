@@ -113,18 +113,21 @@ impl Order {
 /// Sorts distinct keys, each given with its first eight bytes. It compares such heads rather than
 /// keys, which would miss the cache, and gives each group that ties new heads from further on.
 fn sort(records: &mut [(u64, KeyRecord)]) {
-    let mut groups = vec![records];
-    while let Some(group) = groups.pop() {
+    // Each group comes with how many bytes its keys are known to share.
+    let mut groups = vec![(records, 0)];
+    while let Some((group, known)) = groups.pop() {
         group.sort_unstable_by_key(|(head, _)| *head);
         for tied in group.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| tied.len() > 1) {
             let first = tied[0].1;
-            let shared = tied.iter().map(|(_, other)| shared_len(first.key(), other.key()));
-            let skip = shared.min().unwrap_or(0);
+            let shared = tied
+                .iter()
+                .map(|(_, other)| shared_len(&first.key()[known..], &other.key()[known..]));
+            let skip = known + shared.min().unwrap_or(0);
             (tied.iter_mut()).for_each(|(slot, record)| *slot = head(record.key(), skip));
             // Heads are padded with zeros, so they cannot part keys that differ only by those.
             match tied.iter().all(|(head, _)| *head == tied[0].0) {
                 true => tied.sort_unstable_by_key(|(_, record)| *record),
-                false => groups.push(tied),
+                false => groups.push((tied, skip)),
             }
         }
     }

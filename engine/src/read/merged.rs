@@ -37,6 +37,13 @@ enum Rows {
     Run(RunCursor),
 }
 
+/// Which key the merge is on, after it has given some rows.
+#[derive(Clone, Copy)]
+pub(super) enum Stop {
+    OnLastTaken,
+    OnNext,
+}
+
 impl Merged {
     /// Merges what a reader at `seq` sees in and around `range`, whose keys start with `prefix`.
     /// It is on no key until [`seek`](Self::seek).
@@ -113,10 +120,13 @@ impl Merged {
     }
 
     /// Adds rows to `out`, from the current key on, for as long as they are plain and in `range`.
-    /// It reads no further block for them. Returns whether it ended on the last key that it added,
-    /// rather than on the next.
+    /// It reads no further block for them.
     #[inline(never)]
-    pub fn take_plain_rows(&mut self, range: &KeyRange, out: &mut PlainRows) -> Result<bool> {
+    pub(super) fn take_plain_rows(
+        &mut self,
+        range: &KeyRange,
+        out: &mut PlainRows,
+    ) -> Result<Stop> {
         let forward = self.forward;
         let edge = if forward { range.end.key() } else { Some(&range.start[..]) };
         let edge = edge.filter(|edge| forward || !edge.is_empty());
@@ -137,11 +147,9 @@ impl Merged {
                 (Some(next), Some(edge)) if is_nearer(edge, next) => Some(edge),
                 _ => next_key.or(edge),
             };
-            let (count_before, mut ends_block) = (out.count(), false);
+            let count_before = out.count();
             match &mut input.rows {
-                Rows::Run(cursor) => {
-                    ends_block = cursor.take_plain_rows(input.seq, forward, bound, out)
-                }
+                Rows::Run(cursor) => cursor.take_plain_rows(input.seq, forward, bound, out),
                 Rows::Memory(cursor) => {
                     if let Some(newest) = cursor.versions(input.seq).next() {
                         out.push(cursor.key(), &newest);
@@ -150,12 +158,12 @@ impl Merged {
             }
             if out.count() == count_before {
                 break;
-            } else if ends_block || out.is_full() {
-                return Ok(true);
+            } else if out.is_full() || self.current().any(|input| input.is_at_block_end(forward)) {
+                return Ok(Stop::OnLastTaken);
             }
             self.advance()?;
         }
-        Ok(false)
+        Ok(Stop::OnNext)
     }
 
     fn reseek(&mut self, indexes: SmallVec<[usize; 12]>, key: Option<&[u8]>) -> Result<()> {
@@ -243,6 +251,11 @@ impl Input {
             Rows::Memory(cursor) => InputVersions::Memory(cursor.versions(self.seq)),
             Rows::Run(cursor) => InputVersions::Table(cursor.stack().through(self.seq)),
         }
+    }
+
+    #[inline]
+    fn is_at_block_end(&self, forward: bool) -> bool {
+        matches!(&self.rows, Rows::Run(cursor) if cursor.is_at_block_end(forward))
     }
 
     #[inline(always)]

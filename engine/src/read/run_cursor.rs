@@ -79,7 +79,7 @@ impl RunCursor {
         Ok(on_row.map_err(|error| table.error(error))? || self.enter_next_table(forward)?)
     }
 
-    /// As [`TableCursor::take_plain_rows`]. Returns whether a step would then read another block.
+    /// As [`TableCursor::take_plain_rows`].
     #[inline]
     pub fn take_plain_rows(
         &mut self,
@@ -87,8 +87,13 @@ impl RunCursor {
         forward: bool,
         bound: Option<&[u8]>,
         out: &mut PlainRows,
-    ) -> bool {
+    ) {
         self.cursor.take_plain_rows(&self.table, seq, forward, bound, out);
+    }
+
+    /// Whether a step would read another block.
+    #[inline]
+    pub fn is_at_block_end(&self, forward: bool) -> bool {
         self.cursor.is_at_block_end(forward)
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use seekless_sstable::key::{compare, successor};
 use seekless_sstable::{Bytes, KeyRange, PlainRows, Seq, Timestamp};
 
+use super::merged::Stop;
 use super::resolve::Resolver;
 use super::{Merged, SkippedRows};
 use crate::engine::Engine;
@@ -18,11 +19,8 @@ enum Position {
     Unplaced,
     /// On the merged key.
     OnRow,
-    /// On one of the rows that were decoded ahead. The merge is on the last of those if it
-    /// `stayed`, and otherwise on the key after it.
-    Behind {
-        stayed: bool,
-    },
+    /// On one of the rows that were decoded ahead, and so behind the merge.
+    Behind(Stop),
     /// Past the end that the merge was moving towards.
     PastEnd,
     Failed(Box<Error>),
@@ -114,7 +112,7 @@ impl Scan {
 
     #[inline]
     pub fn is_on_row(&self) -> bool {
-        matches!(self.position, Position::OnRow | Position::Behind { .. })
+        matches!(self.position, Position::OnRow | Position::Behind(_))
     }
 
     /// The key and value of the row that it is on.
@@ -196,7 +194,7 @@ impl Scan {
     /// Moves to the next key, and takes the plain rows that start there.
     #[inline(always)]
     fn decode_ahead(&mut self) -> Result<()> {
-        if !matches!(self.position, Position::Behind { stayed: false }) {
+        if !matches!(self.position, Position::Behind(Stop::OnNext)) {
             self.merged.advance()?;
         }
         self.ahead.reset(self.stretch_rows);
@@ -206,8 +204,8 @@ impl Scan {
             Some(Span { keys: Some(keys), cover: None, .. }) => keys,
             Some(_) => return Ok(()),
         };
-        let stayed = self.merged.take_plain_rows(uncovered, &mut self.ahead)?;
-        self.position = Position::Behind { stayed };
+        let stop = self.merged.take_plain_rows(uncovered, &mut self.ahead)?;
+        self.position = Position::Behind(stop);
         self.stretch_rows = (self.stretch_rows + self.ahead.count()).min(MAX_STRETCH_ROWS);
         Ok(())
     }

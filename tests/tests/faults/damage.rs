@@ -65,6 +65,20 @@ fn a_file_cut_short_or_copied_over_another_is_corruption() -> Outcome {
 }
 
 #[test]
+fn a_scan_gives_every_row_before_the_damage_even_where_that_is_overwritten() -> Outcome {
+    let (scratch, db) = Scratch::with_db(small_buffer().write_buffer_bytes(8 << 20))?;
+    fill(&db, 0..2000)?;
+    db.flush()?;
+    flip_bit(&scratch.files(".table")[0], 2 * 4096 + 1000);
+    let readable = || db.iter().take_while(Result::is_ok).count();
+    let before = readable();
+    assert!((1..2000).contains(&before));
+    (0..2000).try_for_each(|number| db.put(key(number), "newer"))?;
+    assert_eq!(readable(), before);
+    Ok(())
+}
+
+#[test]
 fn a_torn_tail_leaves_a_prefix_and_new_writes_last() -> Outcome {
     let (scratch, db) = Scratch::with_db(small_buffer())?;
     let mut model = fill(&db, 0..20)?;

@@ -86,7 +86,7 @@ impl<C: RaftTypeConfig> StateMachine<C> {
 /// The right to change the rows, and their log position.
 ///
 /// openraft goes on with queued work after `Raft::shutdown` returns, so the node that follows it
-/// can ask for the same. Whatever is not past this position has been done, and must be passed over.
+/// can ask for the same. Entries up to this position, and older snapshots, must be passed over.
 fn take_turn<C: RaftTypeConfig>(
     generations: &Generations,
 ) -> Result<(MutexGuard<'_, ()>, SnapshotMetaOf<C>)> {
