@@ -65,8 +65,13 @@ fn a_wrong_key_count_is_damage_and_does_not_keep_filters_rebuilding() -> Outcome
             panic!()
         };
         let Field::Group(_, properties) = &mut frames[*blocks] else { panic!() };
-        let keys = properties.iter_mut().find(|field| matches!(field, Field::Varint(_)));
-        *keys.unwrap() = Field::Varint(1);
+        let Some(Field::Varint(keys)) =
+            properties.iter_mut().find(|field| matches!(field, Field::Varint(_)))
+        else {
+            panic!()
+        };
+        // Few enough for the filter to seem too large, but not for the table to be merged away.
+        *keys /= 3;
         let scratch = Scratch::holding(&encode_all(&fields, |_| 1));
         assert_eq!(without_hanging(move || exercise::exercise(&scratch, 0)), Some(false));
     }
