@@ -108,9 +108,9 @@ impl Options {
     /// Zero maps nothing, the log included. That is slower, but a device error then comes back as
     /// [`Error::Io`], where under a mapping the system raises `SIGBUS`.
     ///
-    /// Of the files that are not mapped, a quarter of the descriptor limit stay open, and at most
-    /// 4,096. If a writer deletes one of the others, a read-only handle's reads of it fail with
-    /// [`Error::Io`] until it [refreshes](crate::Db::refresh).
+    /// Of the files that are not mapped, the process keeps a quarter of its descriptor limit open,
+    /// and at most 4,096. If a writer deletes one of the others, a read-only handle's reads of it
+    /// fail with [`Error::Io`] until it [refreshes](crate::Db::refresh).
     pub fn max_mapped_files(self, files: usize) -> Self {
         Self { max_mapped_files: files, ..self }
     }
