@@ -17,8 +17,8 @@ pub(crate) fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<
     if bytes > MAX_BYTES || array.try_reserve_exact(items.len()).is_err() {
         return Err(Error::TooLarge { bytes });
     }
-    #[cfg(target_os = "linux")]
     // With small pages, nearly every query of a large filter also misses the address cache.
+    #[cfg(target_os = "linux")]
     // SAFETY: this advice changes no contents.
     unsafe {
         advise(array.spare_capacity_mut(), 2 << 20, libc::MADV_HUGEPAGE)

@@ -13,8 +13,8 @@ use crate::{Malformed, PlainRows, Result, Seq, Stack, Table};
 ///
 /// The cursor does not borrow its table, so that an owner can hold both. Each call takes the
 /// table, and only [`first`](Self::first), [`last`](Self::last) and [`seek`](Self::seek) may
-/// bring a different one, which must have another id. A move returns whether the cursor is on a row. When it is not, or after
-/// an error, only those three may follow.
+/// bring a different one, which must have another id. A move returns whether the cursor is on a
+/// row. When it is not, or after an error, only those three may follow.
 ///
 /// It checks and reads its own copy of each block, so bytes that change on disk while it rests
 /// cannot reach its caller.
