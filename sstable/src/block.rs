@@ -6,7 +6,6 @@
 //! row is, and can load it together with the directory rather than after it.
 
 use std::cmp::Ordering;
-use std::ops::Range;
 
 use crate::Malformed;
 use crate::encoding::{Parser, put_bytes, put_varint, varint_len, write_varint};
@@ -182,10 +181,10 @@ impl Layout {
     /// Row `index`, and where in the body it ends.
     #[inline(always)]
     pub fn row<'a>(&self, body: &'a [u8], index: usize) -> Result<(Row<'a>, usize), Malformed> {
-        let mut parser = Parser(body.get(self.row_start(body, index)..).ok_or(OUTSIDE)?);
-        let row = Row::decode(parser.bytes()?)?;
+        let (bytes, end) = row_at(body, self.row_start(body, index))?;
+        let row = Row::decode(bytes)?;
         match row.shared <= self.tags_start - HEADER_BYTES {
-            true => Ok((row, body.len() - parser.0.len())),
+            true => Ok((row, end)),
             false => Err(Malformed("a row shares more than the block's first key")),
         }
     }
@@ -246,8 +245,8 @@ pub(crate) fn find<'a>(
     let probe = Probe::new(layout.first_key(directory), key);
     for start in candidates {
         // The length that is read here lies within the range, so the check covers it too.
-        let row = Parser(frame.checked(row_range(frame.body, start)?)?).bytes()?;
-        let row = Row::decode(row)?;
+        let (_, end) = row_at(frame.body, start)?;
+        let row = Row::decode(Parser(frame.checked(start..end)?).bytes()?)?;
         if probe.is_some_and(|probe| probe.order_of(&row).is_eq()) {
             return Ok(Some(row.stack));
         }
@@ -263,10 +262,9 @@ pub(crate) fn prefetch_row(frame: &Frame<'_>, tag: u8, row_bytes: usize) {
     }
 }
 
-/// Where the row at `start` lies, with its length.
-#[inline]
-fn row_range(body: &[u8], start: usize) -> Result<Range<usize>, Malformed> {
+/// The bytes of the row whose length is at `start`, and where in the body they end.
+#[inline(always)]
+fn row_at(body: &[u8], start: usize) -> Result<(&[u8], usize), Malformed> {
     let mut parser = Parser(body.get(start..).ok_or(OUTSIDE)?);
-    parser.bytes()?;
-    Ok(start..body.len() - parser.0.len())
+    Ok((parser.bytes()?, body.len() - parser.0.len()))
 }

@@ -262,6 +262,14 @@ impl Table {
         }
     }
 
+    /// Checks the stored count of keys against the number that a walk of the table found.
+    pub fn check_key_count(&self, found: u64) -> Result<()> {
+        match found == self.properties.keys {
+            true => Ok(()),
+            false => Err(Malformed("the table's key count is wrong").at(self.index.end())),
+        }
+    }
+
     /// Checks every byte of the file, and that a get would find each row. Passes each row to
     /// `visit`, for checks of the caller's own.
     pub fn verify(&self, mut visit: impl FnMut(&[u8], Stack<'_>) -> Result<()>) -> Result<()> {
@@ -278,9 +286,7 @@ impl Table {
             keys += 1;
             on_row = cursor.next(self)?;
         }
-        if keys != self.properties.keys {
-            return Err(Malformed("the table's key count is wrong").at(self.index.end()));
-        }
+        self.check_key_count(keys)?;
         let (trailer_offset, _) = trailer::read(&*self.frames.source, MAGIC)?;
         let mut offset = 0;
         while offset < trailer_offset {

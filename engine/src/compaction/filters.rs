@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use seekless_filter::sizing;
-use seekless_sstable::{FilterBuilder, KeyRange, Malformed, PrefixRule};
+use seekless_sstable::{FilterBuilder, KeyRange, PrefixRule};
 
 use super::Planner;
 use crate::engine::Engine;
@@ -221,10 +221,8 @@ impl Refit {
                 builder.add(cursor.key());
                 (on_row, keys) = (cursor.step(true)?, keys + 1);
             }
-            // The filter's due size comes from the count, so it would be rebuilt for ever.
-            if keys != table.properties().keys {
-                return Err(table.error(Malformed("the table's key count is wrong").at(0)));
-            }
+            // The filter's due size comes from the count, so a wrong one would rebuild it for ever.
+            table.check_key_count(keys).map_err(|error| table.error(error))?;
         }
         let filters = builder.finish(self.bits).map_err(|error| table.error(error))?;
         let name = FileKind::Filters.numbered(engine.folder.take_number());
