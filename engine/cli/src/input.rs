@@ -1,12 +1,10 @@
-//! Text files, line by line, however they were saved: with any line ends, a byte-order mark or
-//! in UTF-16.
+//! Text files, line by line, with any line ends.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::progress::check_interrupt;
 
@@ -26,11 +24,6 @@ pub fn open(file: &Path) -> Result<Box<dyn Read + Send>> {
 /// What messages call `file`.
 pub fn name(file: &Path) -> String {
     if file == "-" { "standard input".into() } else { format!("{file:?}") }
-}
-
-/// Drops a byte-order mark, and decodes UTF-16 if the mark announces it.
-pub fn decoded(bytes: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
 
 pub struct Lines {
@@ -72,10 +65,16 @@ impl Lines {
 
     /// The next line that is not blank, without its end.
     pub fn next_filled(&mut self) -> Result<Option<&[u8]>> {
+        Ok(self.next_filled_with_end()?.map(|(line, _)| line))
+    }
+
+    /// As [`Self::next_filled`], and whether the line had an end, which one that was cut has not.
+    pub fn next_filled_with_end(&mut self) -> Result<Option<(&[u8], bool)>> {
         while let Some(line) = self.next()? {
             if !line.trim_ascii_start().is_empty() {
                 let line = self.line.strip_suffix(b"\n").unwrap_or(&self.line);
-                return Ok(Some(line.strip_suffix(b"\r").unwrap_or(line)));
+                let line = line.strip_suffix(b"\r").unwrap_or(line);
+                return Ok(Some((line, line.len() < self.line.len())));
             }
         }
         Ok(None)

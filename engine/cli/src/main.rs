@@ -4,6 +4,7 @@ mod attempt;
 mod bench;
 mod data;
 mod database;
+mod decoding;
 mod export;
 mod failure;
 mod filters;

@@ -1,4 +1,4 @@
-//! One line of an export: a row, or the settings of a keyspace.
+//! One line of an export: its start, a row, the settings of a keyspace, or its end.
 
 use std::borrow::Cow;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -6,6 +6,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use anyhow::{Context, Result, bail};
 use seekless::{DEFAULT_KEYSPACE, KeyspaceOptions, KeyspaceStats, MergeOperator, PrefixRule};
 use serde::{Deserialize, Serialize};
+
+/// Format 1 had no start and no end.
+pub const EXPORT_FORMAT: u32 = 2;
 
 /// A string that borrows from its line unless it has escapes.
 #[derive(Serialize, Deserialize)]
@@ -30,12 +33,30 @@ pub struct Record<'a> {
     expires_at_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     settings: Option<Settings>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    export: Option<Start>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    end: Option<End>,
+}
+
+/// Unknown fields are allowed, so that a newer format is refused by its number.
+#[derive(Serialize, Deserialize)]
+struct Start {
+    format: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct End {
+    /// The rows and settings since the start.
+    records: u64,
 }
 
 /// What a [`Record`] says.
 pub enum Content<'a> {
     Row { key: Cow<'a, [u8]>, value: Cow<'a, [u8]>, expires_at: Option<SystemTime> },
     Settings(&'a Settings),
+    Start { format: u32 },
+    End { records: u64 },
 }
 
 impl<'a> Record<'a> {
@@ -51,6 +72,14 @@ impl<'a> Record<'a> {
         Self { settings: Some(settings), ..Self::default() }
     }
 
+    pub fn start() -> Self {
+        Self { export: Some(Start { format: EXPORT_FORMAT }), ..Self::default() }
+    }
+
+    pub fn end(records: u64) -> Self {
+        Self { end: Some(End { records }), ..Self::default() }
+    }
+
     pub fn in_keyspace(self, name: &'a str) -> Self {
         Self { keyspace: Some(Text(name.into())), ..self }
     }
@@ -60,9 +89,13 @@ impl<'a> Record<'a> {
         let value = decode("value", &self.value, &self.value_hex)?;
         let expires_at =
             self.expires_at_ms.map(|millis| UNIX_EPOCH + Duration::from_millis(millis));
-        match (key, value, &self.settings) {
-            (Some(key), Some(value), None) => Ok(Content::Row { key, value, expires_at }),
-            (None, None, Some(settings)) => Ok(Content::Settings(settings)),
+        match (key, value, &self.settings, &self.export, &self.end) {
+            (Some(key), Some(value), None, None, None) => {
+                Ok(Content::Row { key, value, expires_at })
+            }
+            (None, None, Some(settings), None, None) => Ok(Content::Settings(settings)),
+            (None, None, None, Some(start), None) => Ok(Content::Start { format: start.format }),
+            (None, None, None, None, Some(end)) => Ok(Content::End { records: end.records }),
             _ => bail!("a line needs both \"key\" and \"value\", or else \"settings\""),
         }
     }

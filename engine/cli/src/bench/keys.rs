@@ -7,6 +7,7 @@ use fastrand::Rng;
 use seekless::{Bytes, MAX_KEY_BYTES};
 
 use super::lookups::{Lookups, Mix, digest};
+use crate::decoding::decoded;
 use crate::input::{self, Lines};
 
 /// One of a user's keys in this many is held out.
@@ -24,7 +25,8 @@ pub enum KeySet {
 impl KeySet {
     /// Reads one key from each line that is not empty.
     pub fn read(file: &Path) -> Result<Self> {
-        let (mut lines, mut keys) = (Lines::new(input::decoded(input::open(file)?)), Vec::new());
+        let mut lines = Lines::new(decoded(input::open(file)?)?);
+        let mut keys = Vec::new();
         let name = input::name(file);
         let mut read_keys = || {
             while let Some(key) = lines.next_filled()? {

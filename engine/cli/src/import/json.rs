@@ -1,10 +1,9 @@
-//! JSON Lines: exports, and any others by field.
+//! JSON Lines: a key and a value from the fields of each object.
 
 use std::borrow::Cow;
 use std::fmt;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use seekless::DEFAULT_KEYSPACE;
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
@@ -12,27 +11,7 @@ use serde_json::value::RawValue;
 use super::{Destination, Fields, Reader, utf8};
 use crate::input::Lines;
 use crate::output::figure::counted;
-use crate::record::{Content, Record, Text};
-
-pub struct Exported;
-
-impl Reader for Exported {
-    fn read(&mut self, lines: &mut Lines, destination: &mut Destination) -> Result<()> {
-        while let Some(line) = lines.next_filled()? {
-            let record: Record =
-                parse(utf8(line)?, "if this is not an export, name the key's field with --key")?;
-            destination
-                .select(record.keyspace.as_ref().map_or(DEFAULT_KEYSPACE, |name| &name.0))?;
-            match record.content()? {
-                Content::Row { key, value, expires_at } => {
-                    destination.put(&key, &value, expires_at)
-                }
-                Content::Settings(settings) => destination.configure(settings),
-            }?;
-        }
-        Ok(())
-    }
-}
+use crate::record::Text;
 
 pub struct ByField<'a>(pub Fields<'a>);
 
@@ -63,7 +42,7 @@ impl Reader for ByField<'_> {
 const ONE_ON_EACH_LINE: &str = "each line must hold one whole JSON object";
 
 /// `shape_advice` is for valid JSON that is not a `T`.
-fn parse<'a, T: Deserialize<'a>>(json: &'a str, shape_advice: &str) -> Result<T> {
+pub fn parse<'a, T: Deserialize<'a>>(json: &'a str, shape_advice: &str) -> Result<T> {
     serde_json::from_str(json).map_err(|error| {
         let advice = if error.is_data() { shape_advice } else { ONE_ON_EACH_LINE };
         anyhow!("{}; {advice}", error.to_string().replace(" at line 1 column ", " at column "))

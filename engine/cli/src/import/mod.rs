@@ -2,9 +2,11 @@
 
 mod cells;
 mod destination;
+mod exported;
 mod header;
 mod json;
 mod ldb;
+mod rocksdb_ttl;
 mod table;
 
 use std::io::{Cursor, Read};
@@ -14,11 +16,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, ValueEnum};
 
+use crate::decoding::decoded;
 use crate::input::{self, Lines};
 use crate::output::figure::counted;
 use crate::output::note;
 use crate::progress::{Progress, catch_interrupts};
 use destination::Destination;
+use rocksdb_ttl::RocksdbTtl;
 
 /// The start of a file, which must show its format and hold its header.
 const HEAD_BYTES: u64 = 1 << 20;
@@ -44,6 +48,10 @@ pub struct Import {
     /// Quotes in CSV or TSV are ordinary characters, and never enclose a cell
     #[arg(long, requires = "key")]
     no_quoting: bool,
+    /// The TTL of the RocksDB database that `ldb` read, such as 3600s; `forever` if its rows are
+    /// not to expire; `none` if it has no TTL
+    #[arg(long, value_name = "TIME", value_parser = RocksdbTtl::parse)]
+    rocksdb_ttl: Option<RocksdbTtl>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -53,7 +61,7 @@ enum Format {
     /// Cells under a header, parted by commas, semicolons, tabs or bars
     #[value(alias = "tsv")]
     Csv,
-    /// What RocksDB's `ldb dump --hex` or `ldb scan --hex` prints
+    /// What RocksDB's `ldb scan --hex` or `ldb dump --hex` prints
     Ldb,
 }
 
@@ -79,8 +87,10 @@ impl Import {
         let (name, bytes) = (input::name(&self.file), input::open(&self.file)?);
         let size_bytes = self.file.metadata().ok().map(|file| file.len()).filter(|&size| size > 0);
         let progress = Progress::new("importing", size_bytes);
-        let (mut text, mut head) = (input::decoded(progress.of_reading(bytes)), Vec::new());
-        (&mut text).take(HEAD_BYTES).read_to_end(&mut head).context("cannot read the file")?;
+        let cannot_read = || format!("cannot read {name}");
+        let mut text = decoded(progress.of_reading(bytes)).with_context(cannot_read)?;
+        let mut head = Vec::new();
+        (&mut text).take(HEAD_BYTES).read_to_end(&mut head).with_context(cannot_read)?;
         let head = Arc::from(head);
         let mut reader = self.reader(&head).with_context(|| format!("cannot import {name}"))?;
 
@@ -99,18 +109,24 @@ impl Import {
     }
 
     fn reader(&self, head: &Arc<[u8]>) -> Result<Box<dyn Reader + '_>> {
+        ensure!(!head.trim_ascii().is_empty(), "it is empty; check whatever wrote it");
+        let format = self.format.map_or_else(|| Format::of(&self.file, head), Ok)?;
+        ensure!(
+            self.rocksdb_ttl.is_none() || matches!(format, Format::Ldb),
+            "it is not from `ldb scan --hex`; leave out --rocksdb-ttl"
+        );
         let fields = self.key.as_deref().map(|key| Fields { key, value: self.value.as_deref() });
-        Ok(match (self.format.map_or_else(|| Format::of(&self.file, head), Ok)?, fields) {
-            (Format::Jsonl, None) => Box::new(json::Exported),
+        Ok(match (format, fields) {
+            (Format::Jsonl, None) => Box::new(exported::Exported),
             (Format::Jsonl, Some(fields)) => Box::new(json::ByField(fields)),
             (Format::Csv, None) => bail!(
-                "it is neither an export nor from `ldb dump --hex`; \
+                "it is neither an export nor from `ldb scan --hex`; \
                  if it is CSV or TSV, name the column of keys with --key"
             ),
             (Format::Csv, Some(fields)) => {
                 Box::new(table::Table::new(head, fields, !self.no_quoting)?)
             }
-            (Format::Ldb, None) => Box::new(ldb::Dump),
+            (Format::Ldb, None) => Box::new(ldb::Listing::new(self.rocksdb_ttl)),
             (Format::Ldb, Some(_)) => bail!("a RocksDB dump has no columns; leave out --key"),
         })
     }
@@ -123,11 +139,11 @@ impl Format {
             "it is a workbook or an archive; save it as CSV, or unpack it"
         );
         match head.trim_ascii_start() {
-            [] | [b'{', ..] => Ok(Self::Jsonl),
+            [b'{', ..] => Ok(Self::Jsonl),
             [b'[', rest @ ..] if rest.trim_ascii_start().starts_with(b"{") => {
                 Err(anyhow!("it is one JSON array; `jq -c '.[]'` puts each object on its own line"))
             }
-            text if ldb::is_dump(text) => Ok(Self::Ldb),
+            text if ldb::is_listing(text) => Ok(Self::Ldb),
             _ if file.extension().is_some_and(|end| end == "jsonl") => Ok(Self::Jsonl),
             _ => Ok(Self::Csv),
         }

@@ -7,7 +7,7 @@ use crate::sandbox::Sandbox;
 
 /// Imports `file` into a new database, and returns its rows and the import's notes.
 #[track_caller]
-fn import(file: impl AsRef<[u8]>, flags: &str) -> (String, String) {
+pub fn import(file: impl AsRef<[u8]>, flags: &str) -> (String, String) {
     let sandbox = Sandbox::new();
     sandbox.write("file", file);
     let (_, notes) = sandbox.exits(0, format!("import db file {flags}").trim_end());
@@ -64,17 +64,52 @@ fn json_lines_import_by_field_without_rounding() {
 }
 
 #[test]
-fn rocksdb_dumps_import() {
-    let dump = "0x ==> 0x61\n0x00FF ==> 0x\nKeys in range: 2\n";
-    assert_eq!(import(dump, "").0, "\ta\n\\x00\\xff\t\n");
-    assert_eq!(import("0x6B : 0x76\n", "").0, "k\tv\n");
-    assert!(import("Keys in range: 0\n", "").1.contains("has no rows"));
+fn empty_input_is_refused_in_every_format() {
+    let sandbox = Sandbox::new();
+    for file in [&b""[..], b" \r\n\n", b"\xef\xbb\xbf", b"\xff\xfe"] {
+        for flags in ["", "--key k", "--format ldb", "--format jsonl", "--format csv --key k"] {
+            sandbox.refuses(file, flags, "it is empty");
+        }
+    }
+    sandbox.fails("import db -", "standard input: it is empty");
+    assert!(import("k,v\n", "--key k").1.contains("has no rows"));
+}
+
+#[test]
+fn utf_16_imports_exactly_or_not_at_all() {
+    let sandbox = Sandbox::new();
+    for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        // The longer value puts pairs across every buffer's end, and what follows past the head.
+        for value in ["\u{fffd}🦀".into(), "a🦀".repeat(300_000)] {
+            let text = format!("\u{feff}k,v\na,{value}");
+            let good: Vec<u8> = text.encode_utf16().flat_map(to_bytes).collect();
+            assert!(import(&good, "--key k --value v").0 == format!("a\t{value}\n"));
+
+            let message = format!("UTF-16 is broken at byte {}", good.len());
+            let units = |units: &[u16]| units.iter().copied().flat_map(to_bytes).collect();
+            for broken in [units(&[0xd83e, 10]), units(&[0xdd80, 10]), units(&[0xd83e]), vec![10]] {
+                sandbox.refuses([&good[..], &broken].concat(), "--key k --value v", &message);
+                sandbox.fails("bench --keys-from refused", &message);
+            }
+        }
+    }
+}
+
+#[test]
+fn no_other_broken_text_is_mended_either() {
+    let sandbox = Sandbox::new();
+    sandbox.refuses(b"\xef\xbb\xbfk,v\na,\xff\n", "--key k", "line 2: the text is not UTF-8");
+    sandbox.refuses(b"{\"key\":\"\xff\",\"value\":\"\"}\n", "", "line 1: the text is not UTF-8");
+    for half_a_pair in [r#"{"key":"\ud83e","value":""}"#, r#"{"key":"a","value":"\udd80"}"#] {
+        sandbox.refuses(half_a_pair, "", "escape");
+        sandbox.refuses(half_a_pair, "--key key --value value", "escape");
+    }
 }
 
 #[test]
 fn a_bad_file_is_named_by_its_line_and_leaves_nothing() {
     let long_key = format!("k\n{}\n", "x".repeat(70_000));
-    let cases: [(&[u8], _, _); 17] = [
+    let cases: [(&[u8], _, _); 15] = [
         (b"k,v\r\n\r\na,\"1\r\n2\"\r\nb,1,2\r\n", " --key k", "line 5: the row has 3 cells"),
         (b"k,v\ra,1\rb\r", " --key k", "line 3: the row has 1 cell"),
         (b"k,v\na,\"1\nb,2\n", " --key k", "line 2: a quote is never closed"),
@@ -90,8 +125,6 @@ fn a_bad_file_is_named_by_its_line_and_leaves_nothing() {
         (b"[\n {\"k\":1}]", " --key k", "one JSON array"),
         (b"{\"key\":\"a\",\"value\":\"b\"}\n{\"key\":\"c", "", "line 2: EOF"),
         (b"{\"key\":\"a\"}", "", "needs both"),
-        (b"0x61 ==> 0x62\n", "", "cut short"),
-        (b"0x61 ==> 0x62\nKeys in range: 2\n", "", "line 2: the dump counts 2 keys, but holds 1"),
     ];
     let sandbox = Sandbox::new();
     for (file, flags, message) in cases {

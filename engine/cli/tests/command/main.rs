@@ -4,5 +4,6 @@ mod bench;
 mod data;
 mod export;
 mod import;
+mod ldb;
 mod maintain;
 mod sandbox;

@@ -81,6 +81,14 @@ impl Sandbox {
         serde_json::from_str(&self.run(&format!("{line} --json"))).unwrap()
     }
 
+    /// Expects that `file` is refused with `message`, and that no database is left.
+    #[track_caller]
+    pub fn refuses(&self, file: impl AsRef<[u8]>, flags: &str, message: &str) {
+        self.write("refused", &file);
+        self.fails(format!("import nothing refused {flags}").trim_end(), message);
+        assert!(!self.path("nothing").exists(), "{}", file.as_ref().escape_ascii());
+    }
+
     #[track_caller]
     pub fn fails(&self, line: &str, message: &str) {
         let (_, error) = self.exits(2, line);
