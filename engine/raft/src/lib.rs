@@ -25,10 +25,12 @@
 //! The `cluster` example adds a network and runs three nodes.
 
 mod blocking;
+mod encoding;
 mod log;
 mod machine;
 mod rows;
 
+pub use encoding::check_storable;
 pub use log::{LogReader, LogStore};
 pub use machine::{
     Chunk, Command, CommandEntry, Outcome, SnapshotBuilder, SnapshotData, SnapshotReceiver,

@@ -22,7 +22,7 @@ use serde::Serialize;
 use serde_bytes::Bytes;
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::wire::{Connection, Peer, Request, Result, Status, Types};
+use crate::wire::{Connection, Peer, Request, Result, Status, Types, encode};
 
 /// The name of the Raft group in each node's database.
 pub const GROUP: &str = "store";
@@ -64,7 +64,7 @@ impl Node {
         loop {
             let answer = match self.answer(connection.receive().await?, &mut receiver).await {
                 Ok(answer) => answer,
-                Err(error) => rmp_serde::to_vec(&Err::<(), _>(error.to_string()))?,
+                Err(error) => encode(&Err::<(), _>(error.to_string()))?,
             };
             connection.send(&answer).await?;
         }
@@ -117,7 +117,7 @@ impl Node {
 }
 
 fn ok<T: Serialize>(answer: T) -> Result<Vec<u8>> {
-    Ok(rmp_serde::to_vec(&Ok::<T, String>(answer))?)
+    encode(&Ok::<T, String>(answer))
 }
 
 struct Network;

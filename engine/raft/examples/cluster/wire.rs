@@ -7,6 +7,7 @@ use std::time::Duration;
 use openraft::raft::AppendEntriesRequest;
 use openraft::raft::VoteRequest;
 use openraft::type_config::alias::VoteOf;
+use rmp_serde::{Deserializer, Serializer};
 use seekless_raft::{Chunk, Command, Outcome};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -52,6 +53,18 @@ pub struct Status {
     pub snapshots_received: u64,
 }
 
+/// With field names and in serde's human-readable form, as in the stores. Otherwise a type with a
+/// skipped field, or with an `IpAddr` inside a tagged enum, would be sent and not understood.
+pub fn encode(message: &impl Serialize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(256);
+    message.serialize(&mut Serializer::new(&mut bytes).with_struct_map().with_human_readable())?;
+    Ok(bytes)
+}
+
+pub fn decode<T: DeserializeOwned>(message: &[u8]) -> Result<T> {
+    Ok(T::deserialize(&mut Deserializer::from_read_ref(message).with_human_readable())?)
+}
+
 pub struct Connection(BufReader<TcpStream>);
 
 impl Connection {
@@ -72,7 +85,7 @@ impl Connection {
         }
         let mut message = vec![0; length];
         self.0.read_exact(&mut message).await?;
-        Ok(rmp_serde::from_slice(&message)?)
+        decode(&message)
     }
 }
 
@@ -94,7 +107,7 @@ impl Peer {
                 Some(connection) => connection,
                 None => Connection::new(TcpStream::connect(&self.address).await?)?,
             };
-            connection.send(&rmp_serde::to_vec(request)?).await?;
+            connection.send(&encode(request)?).await?;
             let answer: std::result::Result<T, String> = connection.receive().await?;
             self.idle = Some(connection);
             Ok(answer?)

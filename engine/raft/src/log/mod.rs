@@ -17,7 +17,8 @@ use openraft::{LogIdOptionExt, LogState, RaftTypeConfig};
 use seekless::{Batch, Db, Durability, Keyspace};
 
 use crate::blocking::{Result, blocking};
-use crate::rows::{decode_if_present, encode, open_state};
+use crate::encoding::encode;
+use crate::rows::{decode_if_present, open_state};
 pub use reader::LogReader;
 use syncer::Syncer;
 
@@ -45,6 +46,8 @@ fn key(index: u64) -> [u8; 8] {
 /// An append returns once it is readable, and is reported to openraft once it survives power loss,
 /// whatever the database's [`Durability`]. Appends that arrive during one sync share the next. A
 /// purge or a truncation writes one record, however many entries it removes.
+///
+/// An append with an entry that would [not read back](crate::check_storable) fails, and stores nothing.
 #[derive(Debug)]
 pub struct LogStore<C: RaftTypeConfig> {
     keyspaces: Keyspaces,

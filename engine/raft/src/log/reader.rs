@@ -8,7 +8,8 @@ use openraft::{RaftLogReader, RaftTypeConfig};
 
 use super::{Keyspaces, VOTE, key};
 use crate::blocking::blocking;
-use crate::rows::{decode, decode_if_present};
+use crate::encoding::decode;
+use crate::rows::decode_if_present;
 
 /// A read for replication stops at the entry that takes it to this size.
 const REPLICATION_READ_BYTES: usize = 4 << 20;

@@ -11,7 +11,8 @@ use seekless::{Db, Durability, Keyspace};
 
 use super::View;
 use crate::blocking::Result;
-use crate::rows::{decode_if_present, encode, open_state};
+use crate::encoding::encode;
+use crate::rows::{decode_if_present, open_state};
 
 const CURRENT: &str = "current";
 
@@ -89,7 +90,7 @@ impl Generations {
     pub fn select(&self, generation: Generation, position: &[u8]) -> Result<()> {
         let mut batch = self.db.batch();
         batch.put(&self.state, generation.name(), position);
-        batch.put(&self.state, CURRENT, encode(&generation.name())?);
+        batch.put(&self.state, CURRENT, encode(&generation.name().to_owned())?);
         // If this fails, the engine refuses to drop either generation until it is reopened.
         batch.commit_with(Durability::PowerLoss)?;
         *self.current.write() = generation;

@@ -21,7 +21,8 @@ use parking_lot::MutexGuard;
 use seekless::{Bytes, Db, Durability};
 
 use crate::blocking::{Result, blocking};
-use crate::rows::{decode_if_present, encode};
+use crate::encoding::encode;
+use crate::rows::decode_if_present;
 pub use command::{Command, CommandEntry, Outcome};
 use generations::Generations;
 pub use transfer::{Chunk, SnapshotBuilder, SnapshotData, SnapshotReceiver};

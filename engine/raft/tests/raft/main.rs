@@ -3,6 +3,7 @@
 #[cfg(unix)]
 mod cluster;
 mod crashes;
+mod encoding;
 #[path = "../../examples/cluster/node.rs"]
 mod node;
 mod released;

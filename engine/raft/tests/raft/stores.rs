@@ -149,9 +149,9 @@ async fn the_log_keeps_types_that_need_a_self_describing_format() {
 #[tokio::test]
 async fn a_newer_format_or_a_missing_keyspace_is_refused() {
     let db = database();
-    db.keyspace("test/log/state").unwrap().put("format", [2]).unwrap();
+    db.keyspace("test/log/state").unwrap().put("format", [3]).unwrap();
     let error = LogStore::<Types>::open(&db, "test").await.unwrap_err();
-    assert!(error.to_string().contains("format version 2"), "{error}");
+    assert!(error.to_string().contains("format version 3"), "{error}");
 
     drop(machine_with(&db, 0, Command::new().put("key", "value")).await);
     db.drop_keyspace("test/machine/rows-0").unwrap();
