@@ -3,7 +3,7 @@
 use criterion::{Criterion, Throughput};
 use seekless_benches::{Data, Feed, Id, Shape};
 use seekless_filter::KeyHash;
-use seekless_sstable::{Table, TableCursor, TableSettings, TableWriter, Version};
+use seekless_sstable::{RowBuffer, Table, TableCursor, TableSettings, TableWriter, Version};
 use std::sync::Arc;
 
 fn write(data: Data, sorted: &mut Feed<impl FnMut() -> Id>) -> Vec<u8> {
@@ -19,7 +19,7 @@ fn bench(criterion: &mut Criterion, name: &str, data: Data) {
     let mut group = criterion.benchmark_group(name);
     let (mut sorted, mut keys) = (data.in_key_order(), data.random_keys(0));
     let table = Table::open(Arc::new(write(data, &mut sorted)), 0).unwrap();
-    let (mut scratch, mut cursor) = (Vec::new(), TableCursor::default());
+    let (mut scratch, mut cursor) = (RowBuffer::default(), TableCursor::default());
 
     group.bench_function("get", |bencher| {
         bencher.iter(|| {

@@ -6,7 +6,7 @@ use std::io;
 use std::sync::{Arc, mpsc};
 
 const RECORDS: usize = 1_000;
-const ID: SegmentId = SegmentId { number: 1, salt: 7 };
+const ID: SegmentId = SegmentId::new(1, 7);
 
 /// Hands its bytes back when the log lets go of it.
 struct MemoryFile {

@@ -43,7 +43,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             })?;
         }
     }
-    let stored = cache.objects.iter().count();
+    let stored = cache.objects.iter().try_count()?;
     assert_eq!((fetches, stored), (1020, 10));
     println!("2000 requests made {fetches} fetches, and stored {stored} objects");
     Ok(())

@@ -43,7 +43,7 @@ fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
         let other = scope.spawn(drain);
         drain().and(other.join().expect("the worker does not panic"))
     })?;
-    assert_eq!((queue.iter().count(), results.iter().count()), (0, 100));
+    assert_eq!((queue.iter().try_count()?, results.iter().try_count()?), (0, 100));
     println!("two workers did 100 jobs");
     Ok(())
 }

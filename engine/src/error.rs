@@ -18,8 +18,8 @@ pub enum Error {
         action: &'static str,
         /// The file or folder.
         file: PathBuf,
-        /// What the system reported.
-        source: Arc<io::Error>,
+        /// What the system reported. The message includes it, so `Error::source` does not.
+        r#source: Arc<io::Error>,
     },
 
     /// Bytes on disk are not what was written.
@@ -42,11 +42,41 @@ pub enum Error {
         version: u32,
     },
 
-    /// The folder holds no database, and a read-only handle creates none.
+    /// The folder holds no database, and the options do not allow creating one.
     #[error("there is no database in {folder:?}; check the path")]
     NoDatabase {
         /// The folder.
         folder: PathBuf,
+    },
+
+    /// The folder holds another engine's database. Nothing in it was changed.
+    #[error("{folder:?} holds a {engine} database; docs/migrating.md shows how to convert it")]
+    ForeignDatabase {
+        /// The folder.
+        folder: PathBuf,
+        /// The engine that its files seem to be from.
+        engine: &'static str,
+    },
+
+    /// The path no longer leads to the open database, or another writer has taken it over.
+    #[error("{folder:?} was moved, replaced or taken by another writer while open; open it again")]
+    FolderLost {
+        /// The path that the database was opened by.
+        folder: PathBuf,
+    },
+
+    /// The handle was opened in another process, which this one was forked from.
+    #[error("{folder:?} was opened before a fork; open a database of this process's own")]
+    Forked {
+        /// The database's folder.
+        folder: PathBuf,
+    },
+
+    /// The system would not start a thread for background work.
+    #[error("cannot start a thread: {cause}; raise the process's limit on threads or memory")]
+    NoThread {
+        /// What the system reported.
+        cause: Arc<io::Error>,
     },
 
     /// The database is already open for writing, in this process or another.
@@ -74,12 +104,11 @@ pub enum Error {
     #[error("writes are stopped until the database is reopened, because: {cause}")]
     Stopped {
         /// The first failure.
-        #[source]
         cause: Box<Error>,
     },
 
     /// Background work panicked, most likely in a merge operator or a compaction filter.
-    #[error("background work panicked: {message}; fix the cause and reopen the database")]
+    #[error("background work panicked: {message}; fix the function that panicked")]
     Panicked {
         /// The panic's message.
         message: String,
@@ -107,7 +136,7 @@ pub enum Error {
     #[error("the transaction conflicts with a later write; run it again")]
     Conflict,
 
-    /// The keyspace was dropped, or a read-only handle asked for one that was never made.
+    /// The keyspace was dropped, or was never made.
     #[error("there is no keyspace {name:?}; create it with `Db::keyspace`")]
     NoKeyspace {
         /// The keyspace's name.

@@ -59,7 +59,7 @@ impl KeyspaceOptions {
     /// let by_user = PrefixRule::Delimited { delimiter: b'/', count: 1 };
     /// let posts = db.keyspace_with("posts", KeyspaceOptions::default().prefix_filter(by_user))?;
     /// posts.put("ada/1", "hello")?;
-    /// assert_eq!(posts.prefix("ada/").count(), 1);
+    /// assert_eq!(posts.prefix("ada/").try_count()?, 1);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn prefix_filter(self, rule: impl Into<Option<PrefixRule>>) -> Self {

@@ -31,11 +31,16 @@
 //! The `serde` feature makes the statistics and reports `Serialize`. The `simulation` feature adds
 //! the `sim` module, a simulated disk and clock to crash-test a program on.
 
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("seekless needs a 64-bit target, since it maps whole tables into memory");
+
 mod background;
+mod clock;
 mod compaction;
 mod engine;
 mod environment;
 mod error;
+mod filter_settings;
 mod fs;
 mod handles;
 mod keyspace_options;
@@ -45,10 +50,12 @@ mod memtable;
 mod merge_operator;
 mod open;
 mod options;
+mod process;
 mod read;
 #[cfg(feature = "simulation")]
 pub mod sim;
 mod stats;
+mod sync;
 mod version;
 mod write;
 

@@ -1,6 +1,5 @@
-use seekless_filter::sizing;
-
 use crate::environment::Environment;
+use crate::filter_settings::{FilterSettings, FilterSize};
 use crate::{Error, Result};
 
 const MIN_WRITE_BUFFER_BYTES: usize = 1 << 10;
@@ -15,7 +14,7 @@ pub enum Durability {
     ProcessCrash,
 }
 
-/// How to open a database. Nothing here is stored: each opening applies what it is given.
+/// How to open a database. Each opening applies what it is given, whatever an earlier one chose.
 ///
 /// ```
 /// use seekless::{Db, Durability, Options};
@@ -32,18 +31,13 @@ pub enum Durability {
 pub struct Options {
     pub(crate) durability: Durability,
     pub(crate) write_buffer_bytes: usize,
-    filter_size: FilterSize,
-    pub(crate) filter_budget_bytes: Option<usize>,
+    pub(crate) filters: FilterSettings,
+    keep_filter_settings: bool,
     pub(crate) use_filters: bool,
     pub(crate) read_only: bool,
+    pub(crate) create_if_missing: bool,
     pub(crate) max_mapped_files: usize,
     pub(crate) environment: Environment,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum FilterSize {
-    BitsPerKey(f64),
-    Rate(f64),
 }
 
 impl Default for Options {
@@ -51,10 +45,11 @@ impl Default for Options {
         Self {
             durability: Durability::default(),
             write_buffer_bytes: 128 << 20,
-            filter_size: FilterSize::BitsPerKey(10.0),
-            filter_budget_bytes: None,
+            filters: FilterSettings::default(),
+            keep_filter_settings: false,
             use_filters: true,
             read_only: false,
+            create_if_missing: true,
             max_mapped_files: 16_384,
             environment: Environment::real(),
         }
@@ -75,20 +70,29 @@ impl Options {
 
     /// The average size of the table filters, from 0 (none) to 64. The default of 10 lets about
     /// 1% of absent keys through. Small runs get more than the average, and large ones less.
-    pub fn filter_bits_per_key(self, bits: f64) -> Self {
-        Self { filter_size: FilterSize::BitsPerKey(bits), ..self }
+    pub fn filter_bits_per_key(mut self, bits: f64) -> Self {
+        self.filters.size = Some(FilterSize::BitsPerKey(bits));
+        self
     }
 
     /// Sizes the filters by a target in place of bits: the share of absent keys that cost a seek
     /// in a compacted keyspace.
-    pub fn filter_false_positive_rate(self, rate: f64) -> Self {
-        Self { filter_size: FilterSize::Rate(rate), ..self }
+    pub fn filter_false_positive_rate(mut self, rate: f64) -> Self {
+        self.filters.size = Some(FilterSize::Rate(rate));
+        self
     }
 
     /// A cap on the memory of all table filters. As the data grows, filters are rebuilt in the
     /// background with fewer bits per key. There is no cap by default.
-    pub fn filter_budget_bytes(self, bytes: usize) -> Self {
-        Self { filter_budget_bytes: Some(bytes), ..self }
+    pub fn filter_budget_bytes(mut self, bytes: usize) -> Self {
+        self.filters.budget_bytes = Some(bytes);
+        self
+    }
+
+    /// With `true`, the filters' size and budget are those of the database's last writer, unless
+    /// they are set here. It is for tools that work on another program's database.
+    pub fn keep_filter_settings(self, keep: bool) -> Self {
+        Self { keep_filter_settings: keep, ..self }
     }
 
     /// With `false`, reads the same files without asking the filters: a benchmark's control.
@@ -102,11 +106,25 @@ impl Options {
         Self { read_only, ..self }
     }
 
+    /// With `false`, opening fails with [`Error::NoDatabase`] where there is none, and creates
+    /// nothing. A service can then not start empty because a volume was not mounted.
+    ///
+    /// ```
+    /// use seekless::{Db, Error, Options};
+    ///
+    /// let opened = Db::open_with("/no/such/volume", Options::default().create_if_missing(false));
+    /// assert!(matches!(opened, Err(Error::NoDatabase { .. })));
+    /// ```
+    pub fn create_if_missing(self, create: bool) -> Self {
+        Self { create_if_missing: create, ..self }
+    }
+
     /// How many files the process may have mapped before this database reads further ones with
     /// system calls. The default is 16,384.
     ///
-    /// Zero maps nothing, the log included. That is slower, but a device error then comes back as
-    /// [`Error::Io`], where under a mapping the system raises `SIGBUS`.
+    /// The first mapping installs a handler for `SIGBUS`, which turns a device error under one of
+    /// our mappings into an [`Error`] and passes any other to the handler that was there before.
+    /// Zero declines that handler and maps nothing, the log included, which is slower.
     ///
     /// Of the files that are not mapped, the process keeps a quarter of its descriptor limit open,
     /// and at most 4,096. If a writer deletes one of the others, a read-only handle's reads of it
@@ -115,11 +133,11 @@ impl Options {
         Self { max_mapped_files: files, ..self }
     }
 
-    pub(crate) fn average_filter_bits(&self) -> f64 {
-        match self.filter_size {
-            FilterSize::BitsPerKey(bits) => bits,
-            FilterSize::Rate(rate) => sizing::blocked_bits_for_rate(rate),
-        }
+    /// The options to use on a database whose last writer chose `stored`.
+    pub(crate) fn with_stored(&self, stored: FilterSettings) -> Self {
+        let filters =
+            if self.keep_filter_settings { self.filters.or(stored) } else { self.filters };
+        Self { filters, ..self.clone() }
     }
 
     /// One half of the write buffer fills while the other is flushed.
@@ -128,19 +146,11 @@ impl Options {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        let reason = match self.filter_size {
-            FilterSize::BitsPerKey(bits) if !(0.0..=sizing::MAX_BITS_PER_KEY).contains(&bits) => {
-                format!("the filter bits per key must be from 0 to 64, not {bits}")
-            }
-            FilterSize::Rate(rate) if !(1e-6..1.0).contains(&rate) => {
-                format!("the false-positive rate must be at least 0.000001 and below 1, not {rate}")
-            }
-            _ if self.write_buffer_bytes < MIN_WRITE_BUFFER_BYTES => {
-                let bytes = self.write_buffer_bytes;
-                format!("the write buffer must have at least 1024 bytes, not {bytes}")
-            }
-            _ => return Ok(()),
-        };
-        Err(Error::invalid(reason))
+        let bytes = self.write_buffer_bytes;
+        if bytes < MIN_WRITE_BUFFER_BYTES {
+            let reason = format!("the write buffer must have at least 1024 bytes, not {bytes}");
+            return Err(Error::invalid(reason));
+        }
+        self.filters.check()
     }
 }

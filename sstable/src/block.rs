@@ -6,10 +6,11 @@
 //! row is, and can load it together with the directory rather than after it.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use crate::Malformed;
 use crate::encoding::{Parser, put_bytes, put_varint, varint_len, write_varint};
-use crate::frame::{self, Frame};
+use crate::frame::{self, Frame, SectorCopy};
 use crate::key::{compare, shared_len};
 
 const HEADER_BYTES: usize = 4;
@@ -165,16 +166,18 @@ impl Layout {
         self.rows_start + usize::from(u16::from_le_bytes(offsets[index]))
     }
 
-    /// Where the rows with `tag` start. As it gives each, it starts loading `row_bytes` of it.
+    /// Where the rows with `tag` start, by the block's `directory`. As it gives each, it starts
+    /// loading `row_bytes` of it.
     #[inline]
     fn candidates(
         self,
         frame: &Frame<'_>,
+        directory: &[u8],
         tag: u8,
         row_bytes: usize,
     ) -> impl Iterator<Item = usize> {
-        memchr::memchr_iter(tag, self.tags(frame.body))
-            .map(move |index| self.row_start(frame.body, index))
+        memchr::memchr_iter(tag, self.tags(directory))
+            .map(move |index| self.row_start(directory, index))
             .inspect(move |&start| frame.prefetch(start..start + row_bytes))
     }
 
@@ -228,27 +231,33 @@ impl<'a> Probe<'a> {
     }
 }
 
-/// Finds the versions of `key` by its tag. Checks the directory and the rows that it reads, and
-/// leaves the rest of the block untouched.
+/// Finds the versions of `key` by its tag, and returns where they lie in `row_copy`. It copies and
+/// checks the directory and the rows that it reads, and leaves the rest of the block untouched.
 #[inline]
-pub(crate) fn find<'a>(
-    frame: &Frame<'a>,
+pub(crate) fn find(
+    frame: &Frame<'_>,
     key: &[u8],
     tag: u8,
     row_bytes: usize,
-) -> Result<Option<&'a [u8]>, Malformed> {
-    let layout = Layout::decode(frame.body)?;
-    let mut candidates = layout.candidates(frame, tag, row_bytes).peekable();
+    row_copy: &mut SectorCopy,
+) -> Result<Option<Range<usize>>, Malformed> {
+    let mut directory_copy = SectorCopy::new();
+    let directory = frame.copy(0..Layout::decode(frame.body)?.rows_start, &mut directory_copy)?;
+    let layout = Layout::decode(directory.bytes)?;
+    let mut candidates = layout.candidates(frame, directory.bytes, tag, row_bytes).peekable();
     // The first row loads while the directory is checked.
     candidates.peek();
-    let directory = frame.checked(0..layout.rows_start)?;
-    let probe = Probe::new(layout.first_key(directory), key);
+    directory.check()?;
+    let probe = Probe::new(layout.first_key(directory.bytes), key);
     for start in candidates {
-        // The length that is read here lies within the range, so the check covers it too.
+        // This length only says how much to copy. It is read again once it has been checked.
         let (_, end) = row_at(frame.body, start)?;
-        let row = Row::decode(Parser(frame.checked(start..end)?).bytes()?)?;
+        let sectors = frame.copy(start..end, row_copy)?;
+        sectors.check()?;
+        let (bytes, end) = row_at(sectors.bytes, start - sectors.start)?;
+        let row = Row::decode(bytes)?;
         if probe.is_some_and(|probe| probe.order_of(&row).is_eq()) {
-            return Ok(Some(row.stack));
+            return Ok(Some(end - row.stack.len()..end));
         }
     }
     Ok(None)
@@ -258,7 +267,7 @@ pub(crate) fn find<'a>(
 #[inline]
 pub(crate) fn prefetch_row(frame: &Frame<'_>, tag: u8, row_bytes: usize) {
     if let Ok(layout) = Layout::decode(frame.body) {
-        layout.candidates(frame, tag, row_bytes).next();
+        layout.candidates(frame, frame.body, tag, row_bytes).next();
     }
 }
 

@@ -3,7 +3,8 @@
 use seekless_filter::{BlockedBloom, KeyHash};
 
 use crate::encoding::{Parser, put_bytes, put_option};
-use crate::{Error, Malformed, Result, seal, unseal};
+use crate::trailer::content_id;
+use crate::{Error, FileId, Malformed, Result, seal, unseal};
 
 const FILE_MAGIC: [u8; 8] = *b"SEEKLFLT";
 
@@ -89,19 +90,21 @@ impl TableFilters {
         filters.map(BlockedBloom::size_bytes).sum()
     }
 
-    /// The filters as a file of their own, which stands in for those inside table `table_id`.
-    pub fn to_file(&self, table_id: u64) -> Vec<u8> {
-        let mut contents = table_id.to_le_bytes().to_vec();
+    /// The filters as a file of their own, which stands in for those inside a table.
+    pub fn to_file(&self, table_number: u64) -> (Vec<u8>, FileId) {
+        let mut contents = table_number.to_le_bytes().to_vec();
         self.encode(&mut contents);
-        seal(FILE_MAGIC, contents)
+        let id = content_id(contents.len() as u64, crc32fast::hash(&contents).into());
+        (seal(FILE_MAGIC, contents), id)
     }
 
     /// Reads what [`to_file`](Self::to_file) wrote.
-    pub fn from_file(file: &[u8], table_id: u64) -> Result<Self> {
-        let contents = unseal(FILE_MAGIC, file)?.strip_prefix(&table_id.to_le_bytes());
+    pub fn from_file(file: &[u8], table_number: u64) -> Result<(Self, FileId)> {
+        let file = unseal(FILE_MAGIC, file)?;
+        let contents = file.contents.strip_prefix(&table_number.to_le_bytes());
         let contents = contents.ok_or(Malformed("the filters belong to another table"));
         let filters = contents.and_then(|contents| Self::decode(&mut Parser(contents)));
-        filters.map_err(|fault| fault.at(0))
+        Ok((filters.map_err(|fault| fault.at(0))?, file.id))
     }
 
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {

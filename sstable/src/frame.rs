@@ -6,10 +6,19 @@
 
 use std::ops::Range;
 
-use crate::Malformed;
+use smallvec::SmallVec;
+
+use crate::{FileId, Malformed};
 
 const SECTOR_BYTES: usize = 256;
 const WORD_BYTES: usize = 4;
+const ID_FACTOR: u32 = 0x9e37_79b1;
+/// Times [`ID_FACTOR`], this is one.
+const INVERSE_ID_FACTOR: u32 = 0x0e8b_2f51;
+const CRC_POLYNOMIAL: u32 = 0xedb8_8320;
+
+/// A reader's own copy of some sectors. Those of any row that is not separated need no allocation.
+pub(crate) type SectorCopy = SmallVec<[u8; 2560]>;
 
 /// The last sector also takes what is left over, so a 4 KiB frame's body starts on a cache line.
 #[inline]
@@ -25,8 +34,8 @@ pub(crate) fn frame_len(body_len: usize) -> usize {
 
 /// Where the checksums of a frame start from, so that it is valid only in its own place.
 #[inline]
-pub(crate) fn seed(table_id: u64, offset: u64) -> u32 {
-    (table_id as u32).wrapping_mul(0x9e37_79b1) ^ offset as u32
+pub(crate) fn seed(table_id: FileId, offset: u64) -> u32 {
+    (table_id as u32).wrapping_mul(ID_FACTOR) ^ offset as u32
 }
 
 /// Appends a frame of `len` bytes. Its body is zeros until `fill` writes into it.
@@ -45,10 +54,7 @@ pub(crate) fn write(out: &mut Vec<u8>, seed: u32, len: usize, fill: impl FnOnce(
 
 #[inline]
 fn span(sectors: Range<usize>, count: usize, body_len: usize) -> Range<usize> {
-    let end = match sectors.end == count {
-        true => body_len,
-        false => sectors.end * SECTOR_BYTES,
-    };
+    let end = if sectors.end == count { body_len } else { sectors.end * SECTOR_BYTES };
     sectors.start * SECTOR_BYTES..end
 }
 
@@ -70,16 +76,23 @@ impl<'a> Frame<'a> {
         Ok(Self { seed, checksums, body })
     }
 
-    /// The bytes at `range` of the body, once the sectors that hold them have passed their check.
+    /// Copies the sectors that hold `range` of the body. They are not checked yet.
     #[inline]
-    pub fn checked(&self, range: Range<usize>) -> Result<&'a [u8], Malformed> {
-        let bytes = self.body.get(range.clone());
-        let bytes = bytes.ok_or(Malformed("a row lies outside its block"))?;
-        self.check_sectors(self.sectors_of(range))?;
-        Ok(bytes)
+    pub fn copy<'c>(
+        &self,
+        range: Range<usize>,
+        copy: &'c mut SectorCopy,
+    ) -> Result<Sectors<'c>, Malformed> {
+        if range.end > self.body.len() {
+            return Err(Malformed("a row lies outside its block"));
+        }
+        let sectors = self.sectors(self.sectors_of(range));
+        copy.clear();
+        copy.extend_from_slice(sectors.bytes);
+        Ok(Sectors { bytes: copy, ..sectors })
     }
 
-    /// Starts loading what [`checked`](Self::checked) will read for `range`.
+    /// Starts loading what [`copy`](Self::copy) will read for `range`.
     #[inline]
     pub fn prefetch(&self, range: Range<usize>) {
         let span = span(self.sectors_of(range), self.checksums.len(), self.body.len());
@@ -93,25 +106,71 @@ impl<'a> Frame<'a> {
         sector_of(range.start)..sector_of(last) + 1
     }
 
+    /// The whole body, once it has passed its check. The frame must be the reader's own copy.
     pub fn checked_body(&self) -> Result<&'a [u8], Malformed> {
-        self.checked(0..self.body.len())
+        self.sectors(0..self.checksums.len()).check()?;
+        Ok(self.body)
     }
 
     /// Checks the stored checksums too, which one pass over the whole body does not read.
     pub fn check_every_sector(&self) -> Result<(), Malformed> {
-        (0..self.checksums.len()).try_for_each(|sector| self.check_sectors(sector..sector + 1))
+        (0..self.checksums.len()).try_for_each(|sector| self.sectors(sector..sector + 1).check())
+    }
+
+    pub fn check_first_sector(&self) -> Result<(), Malformed> {
+        self.sectors(0..1).check()
+    }
+
+    /// The checksum of the whole body, as the frame stores it.
+    pub fn stored_checksum(&self) -> u32 {
+        self.sectors(0..self.checksums.len()).expected
+    }
+
+    /// The low half of the one table id under which the first sector would pass its check, if the
+    /// frame lay at `offset`. It runs the checksum backwards.
+    pub fn implied_table_id(&self, offset: u64) -> FileId {
+        let first = self.sectors(0..1);
+        let mut state = !first.expected;
+        for &byte in first.bytes.iter().rev() {
+            for _ in 0..u8::BITS {
+                state =
+                    if state >> 31 == 1 { (state ^ CRC_POLYNOMIAL) << 1 | 1 } else { state << 1 };
+            }
+            state ^= u32::from(byte);
+        }
+        (!state ^ offset as u32).wrapping_mul(INVERSE_ID_FACTOR).into()
     }
 
     #[inline]
-    fn check_sectors(&self, sectors: Range<usize>) -> Result<(), Malformed> {
+    fn sectors(&self, sectors: Range<usize>) -> Sectors<'a> {
         let stored = |sector: usize| u32::from_le_bytes(self.checksums[sector]);
-        let expected = stored(sectors.end - 1);
-        let initial = sectors.start.checked_sub(1).map_or(self.seed, stored);
-        let mut hasher = crc32fast::Hasher::new_with_initial(initial);
-        hasher.update(&self.body[span(sectors, self.checksums.len(), self.body.len())]);
-        match hasher.finalize() == expected {
-            true => Ok(()),
-            false => Err(Malformed("a block fails its checksum")),
+        let span = span(sectors.clone(), self.checksums.len(), self.body.len());
+        Sectors {
+            start: span.start,
+            bytes: &self.body[span],
+            initial: sectors.start.checked_sub(1).map_or(self.seed, stored),
+            expected: stored(sectors.end - 1),
         }
+    }
+}
+
+/// Some neighbouring sectors of a frame, with the checksums before and after them.
+pub(crate) struct Sectors<'a> {
+    /// Where they start in the body.
+    pub start: usize,
+    pub bytes: &'a [u8],
+    initial: u32,
+    expected: u32,
+}
+
+impl Sectors<'_> {
+    #[inline]
+    pub fn check(&self) -> Result<(), Malformed> {
+        let mut hasher = crc32fast::Hasher::new_with_initial(self.initial);
+        hasher.update(self.bytes);
+        if hasher.finalize() != self.expected {
+            return Err(Malformed("a block fails its checksum"));
+        }
+        Ok(())
     }
 }

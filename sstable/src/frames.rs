@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::encoding::Parser;
 use crate::frame::{self, Frame};
-use crate::{Malformed, Result, Source};
+use crate::{FileId, Malformed, Result, Source};
 
 /// The frames that follow the blocks, in their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +27,8 @@ impl Section {
 
 pub(crate) struct Frames {
     pub source: Arc<dyn Source>,
-    pub id: u64,
+    /// What the checksums start from: the table's id, or in format 1 its file number.
+    pub id: FileId,
 }
 
 impl Frames {
@@ -57,10 +58,11 @@ impl Frames {
         section: Section,
         decode: impl FnOnce(&mut Parser<'_>) -> std::result::Result<T, Malformed>,
     ) -> Result<T> {
-        let (extent, mut scratch) = (self.extent_at(*offset)?, Vec::new());
-        let frame = self.read(extent.clone(), &mut scratch)?;
+        let extent = self.extent_at(*offset)?;
+        let bytes = self.source.copy(extent.clone())?;
         *offset = extent.end;
         let contents = || {
+            let frame = Frame::new(&bytes, frame::seed(self.id, extent.start))?;
             let body = frame.checked_body()?.strip_prefix(&section.marker());
             let mut parser = Parser(body.ok_or(Malformed("a section is out of its place"))?);
             let contents = decode(&mut parser)?;

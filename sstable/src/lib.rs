@@ -9,7 +9,7 @@
 //!
 //! ```
 //! use seekless_filter::KeyHash;
-//! use seekless_sstable::{Table, TableSettings, TableWriter, Version};
+//! use seekless_sstable::{RowBuffer, Table, TableSettings, TableWriter, Version};
 //!
 //! let mut writer = TableWriter::new(Vec::new(), TableSettings::default());
 //! writer.add(b"apple", &[Version::put(b"red")])?;
@@ -18,8 +18,8 @@
 //! let table = Table::open(std::sync::Arc::new(bytes), 0)?;
 //! let hash = KeyHash::of(b"apple");
 //! assert!(filters.may_contain(hash));
-//! let mut scratch = Vec::new();
-//! let mut stack = table.get(b"apple", hash, &mut scratch)?.expect("it was added");
+//! let mut buffer = RowBuffer::default();
+//! let mut stack = table.get(b"apple", hash, &mut buffer)?.expect("it was added");
 //! assert_eq!(stack.next().expect("one version")?.bytes, b"red");
 //! # Ok::<(), seekless_sstable::Error>(())
 //! ```
@@ -57,10 +57,10 @@ pub use key_tree::{Approach, KeyTree};
 pub use plain_rows::PlainRows;
 pub use properties::{Properties, Sketches};
 pub use range_deletes::{Fragment, RangeDeletes, Seqs};
-pub use recover::{Recovery, recover};
+pub use recover::{Recovery, infer_table_id, recover};
 pub use source::{DiskWatch, Source};
-pub use table::{BlockPlace, Table};
-pub use trailer::{seal, unseal};
+pub use table::{BlockPlace, RowBuffer, Table};
+pub use trailer::{FileId, Unsealed, seal, unseal};
 pub use value_file::{ValueFile, ValueFileWriter, ValuePointer};
 pub use version::{Form, Kind, Seq, Stack, Timestamp, Version};
 pub use writer::{TableSettings, TableWriter};

@@ -11,8 +11,8 @@ use crate::frames::{Frames, Section};
 use crate::key::{MAX_KEY_BYTES, successor};
 use crate::table::decode_dictionary;
 use crate::{
-    Bytes, Dictionary, End, Form, KeyRange, Properties, RangeDeletes, Result, Source, Stack,
-    TableSettings, TableWriter, ValuePointer, Version, decompress,
+    Bytes, Dictionary, End, FileId, Form, KeyRange, Properties, RangeDeletes, Result, Source,
+    Stack, TableSettings, TableWriter, ValuePointer, Version, decompress,
 };
 
 /// What [`recover`] made of a damaged table.
@@ -24,11 +24,28 @@ pub struct Recovery {
     pub lost: Vec<KeyRange>,
 }
 
-/// Writes all that is intact of table `id` to `out`, as a new table with the same id and label.
+/// The low half of a table's id, which is all that its checksums use, as two neighbouring frames
+/// imply it. It needs neither the end of the file nor a manifest.
+pub fn infer_table_id(source: Arc<dyn Source>) -> Option<FileId> {
+    let frames = Frames { source, id: 0 };
+    let mut scratch = Vec::new();
+    let mut implied_at = |offset| {
+        let extent = frames.extent_at(offset).ok()?;
+        let id = frames.read(extent.clone(), &mut scratch).ok()?.implied_table_id(offset);
+        Some((id, extent.end))
+    };
+    (0..frames.source.size_bytes()).find_map(|offset| {
+        let (id, next) = implied_at(offset)?;
+        (implied_at(next)?.0 == id).then_some(id)
+    })
+}
+
+/// Writes all that is intact of table `id` to `out`, as table `new_id` with the same label.
 /// A row with a separated value is intact only if that value `is_readable`.
 pub fn recover(
     source: Arc<dyn Source>,
-    id: u64,
+    id: FileId,
+    new_id: FileId,
     out: impl Write,
     is_readable: &dyn Fn(&ValuePointer) -> bool,
 ) -> Result<Recovery> {
@@ -45,7 +62,7 @@ pub fn recover(
     let range_deletes = find!(Section::RangeDeletes, RangeDeletes::decode);
 
     let settings = TableSettings {
-        id,
+        id: new_id,
         label: properties.as_ref().map_or(Vec::new(), |found| found.label.clone()),
         ..TableSettings::default()
     };
@@ -90,7 +107,7 @@ fn walk(frames: &Frames) -> Vec<Option<u64>> {
         let extent = frames.extent_at(offset).ok()?;
         let frame = frames.read(extent.clone(), &mut scratch).ok()?;
         // The first sector rules out nearly every false start cheaply.
-        frame.checked(0..0).and_then(|_| frame.checked_body()).ok()?;
+        frame.check_first_sector().and_then(|()| frame.checked_body()).ok()?;
         Some(extent.end)
     };
     let (mut parts, mut offset) = (Vec::new(), 0);

@@ -7,7 +7,8 @@ pub trait Source: Send + Sync {
     /// The length of the file.
     fn size_bytes(&self) -> u64;
 
-    /// The whole file, if it can be read as memory.
+    /// The whole file, if it can be read as memory. A failing disk or another program can change
+    /// these bytes at any moment, so a reader copies them first and checks its copy.
     fn mapped(&self) -> Option<&[u8]>;
 
     /// Fills `buffer` from `offset`. A source that is not [`mapped`](Self::mapped) must provide it.
@@ -22,18 +23,33 @@ pub trait Source: Send + Sync {
 }
 
 impl dyn Source {
+    /// A copy of the bytes at `range`.
+    pub fn copy(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.copy_into(range, &mut bytes)?;
+        Ok(bytes)
+    }
+
     /// The bytes at `range`: borrowed from a mapping, or else read into `scratch`.
     #[inline]
-    pub fn read<'a>(&'a self, range: Range<u64>, scratch: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
+    pub(crate) fn read<'a>(
+        &'a self,
+        range: Range<u64>,
+        scratch: &'a mut Vec<u8>,
+    ) -> io::Result<&'a [u8]> {
         if let Some(bytes) = self.mapped() {
             return slice(bytes, range);
         }
+        self.copy_into(range, scratch)?;
+        Ok(scratch)
+    }
+
+    fn copy_into(&self, range: Range<u64>, bytes: &mut Vec<u8>) -> io::Result<()> {
         if range.start > range.end || range.end > self.size_bytes() {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        scratch.resize((range.end - range.start) as usize, 0);
-        self.read_at(range.start, scratch)?;
-        Ok(scratch)
+        bytes.resize((range.end - range.start) as usize, 0);
+        self.read_at(range.start, bytes)
     }
 
     /// Starts loading `range` into the processor's cache, if the file is mapped.

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use seekless_filter::KeyHash;
 
 use crate::encoding::Parser;
-use crate::frame::Frame;
+use crate::frame::{Frame, SectorCopy};
 use crate::frames::{Frames, Section};
 use crate::index::Index;
+use crate::trailer::{Trailer, content_id};
 use crate::{
-    Approach, Dictionary, KeyRange, Malformed, Properties, RangeDeletes, Result, Seq, Sketches,
-    Source, Stack, TableCursor, TableFilters, block, trailer,
+    Approach, Dictionary, FileId, KeyRange, Malformed, Properties, RangeDeletes, Result, Seq,
+    Sketches, Source, Stack, TableCursor, TableFilters, block,
 };
 
 pub(crate) const MAGIC: [u8; 8] = *b"SEEKLSST";
@@ -23,12 +24,19 @@ const BLOCK_FRONT_BYTES: u64 = 320;
 /// A guess at a row's place is usually right to within this.
 const GUESS_REACH_BYTES: u64 = 640;
 
+const ID_BYTES: u64 = 8;
+
+/// How many blocks' checksums go into the id of a table of format 1.
+const SAMPLED_BLOCKS: usize = 8;
+
 /// An open table. Its index is in memory, and its rows are read from the source on demand.
 ///
 /// Its filters are loaded apart, by [`read_filters`](Self::read_filters), so that its owner can
 /// replace them.
 pub struct Table {
+    id: FileId,
     pub(crate) frames: Frames,
+    frames_end: u64,
     /// What a row takes on average.
     row_bytes: usize,
     pub(crate) base_seq: Seq,
@@ -48,17 +56,33 @@ pub struct BlockPlace {
     extent: Range<u64>,
 }
 
-impl Table {
-    /// Opens the table that was written with [`TableSettings::id`](crate::TableSettings::id).
-    pub fn open(source: Arc<dyn Source>, id: u64) -> Result<Self> {
-        let (trailer_offset, blocks_end) = trailer::read(&*source, MAGIC)?;
-        let damaged = |reason| Malformed(reason).at(trailer_offset);
-        let blocks_end = u32::try_from(blocks_end).ok();
-        let blocks_end = (blocks_end.filter(|&end| u64::from(end) < trailer_offset))
-            .ok_or_else(|| damaged("the trailer points outside the table"))?;
-        source.will_need(blocks_end.into()..trailer_offset);
+/// Where a get keeps its checked copy of a row.
+#[derive(Debug, Default)]
+pub struct RowBuffer {
+    /// The whole block, from a source that is not mapped.
+    block: Vec<u8>,
+    row: SectorCopy,
+}
 
-        let (frames, at) = (Frames { source, id }, &mut u64::from(blocks_end));
+impl Table {
+    /// Opens a table. Only one of format 1 needs its `file_number`, which stood for its id.
+    pub fn open(source: Arc<dyn Source>, file_number: u64) -> Result<Self> {
+        let trailer = Trailer::read(&*source, MAGIC)?;
+        let damaged = |reason| Malformed(reason).at(trailer.offset);
+        let has_id = trailer.version > 1;
+        let frames_end = trailer.offset.saturating_sub(if has_id { ID_BYTES } else { 0 });
+        let blocks_end = u32::try_from(trailer.word)
+            .ok()
+            .filter(|&end| u64::from(end) < frames_end)
+            .ok_or_else(|| damaged("the trailer points outside the table"))?;
+        source.will_need(blocks_end.into()..frames_end);
+        let mut id = file_number.to_le_bytes();
+        if has_id {
+            source.read_at(frames_end, &mut id)?;
+        }
+
+        let frames = Frames { source, id: u64::from_le_bytes(id) };
+        let at = &mut u64::from(blocks_end);
         let properties = frames.section(at, Section::Properties, Properties::decode)?;
         let dictionary = frames.section(at, Section::Dictionary, decode_dictionary)?;
         let range_deletes = frames.section(at, Section::RangeDeletes, RangeDeletes::decode)?;
@@ -70,7 +94,9 @@ impl Table {
         let range = hull(rows, &range_deletes).ok_or_else(|| damaged("the table is empty"))?;
         let row_bytes = index.end() / properties.keys.max(1);
         Ok(Self {
+            id: if has_id { frames.id } else { sampled_id(&frames, &index, *at)? },
             frames,
+            frames_end,
             row_bytes: row_bytes as usize,
             base_seq: 0,
             properties,
@@ -81,6 +107,12 @@ impl Table {
             range,
             filters_offset: *at,
         })
+    }
+
+    /// The [id](crate::TableSettings::id) that it was written with. A table of format 1 has none,
+    /// so its length and some of its checksums stand in.
+    pub fn id(&self) -> FileId {
+        self.id
     }
 
     /// Gives `base_seq` to the versions that store no sequence number, in place of zero.
@@ -169,12 +201,12 @@ impl Table {
         &'a self,
         key: &[u8],
         hash: KeyHash,
-        scratch: &'a mut Vec<u8>,
+        buffer: &'a mut RowBuffer,
     ) -> Result<Option<Stack<'a>>> {
         match self.locate(key) {
             Some(place) => {
                 self.prefetch(&place, hash);
-                self.read(&place, key, hash, scratch)
+                self.read(&place, key, hash, buffer)
             }
             None => Ok(None),
         }
@@ -235,20 +267,20 @@ impl Table {
         self.frames.source.will_need(place.extent.clone());
     }
 
-    /// The versions of `key` in the block at `place`. A mapped source leaves `scratch` unused.
+    /// The versions of `key` in the block at `place`.
     #[inline]
     pub fn read<'a>(
         &'a self,
         place: &BlockPlace,
         key: &[u8],
         hash: KeyHash,
-        scratch: &'a mut Vec<u8>,
+        buffer: &'a mut RowBuffer,
     ) -> Result<Option<Stack<'a>>> {
         let offset = place.extent.start;
-        let frame = self.frames.read(place.extent.clone(), scratch)?;
-        let stack = block::find(&frame, key, hash.tag(), self.row_bytes)
+        let frame = self.frames.read(place.extent.clone(), &mut buffer.block)?;
+        let stack = block::find(&frame, key, hash.tag(), self.row_bytes, &mut buffer.row)
             .map_err(|fault| fault.at(offset))?;
-        Ok(stack.map(|stack| self.stack(stack, offset)))
+        Ok(stack.map(|stack| self.stack(&buffer.row[stack], offset)))
     }
 
     #[inline]
@@ -273,12 +305,13 @@ impl Table {
     /// Checks every byte of the file, and that a get would find each row. Passes each row to
     /// `visit`, for checks of the caller's own.
     pub fn verify(&self, mut visit: impl FnMut(&[u8], Stack<'_>) -> Result<()>) -> Result<()> {
-        let (mut cursor, mut scratch) = (TableCursor::default(), Vec::new());
+        let mut cursor = TableCursor::default();
+        let mut buffer = RowBuffer::default();
         let mut keys = 0;
         let mut on_row = cursor.first(self)?;
         while on_row {
             let (key, stack) = (cursor.key(), cursor.stack(self));
-            let found = self.get(key, KeyHash::of(key), &mut scratch)?;
+            let found = self.get(key, KeyHash::of(key), &mut buffer)?;
             if !self.range.contains(key) || found.is_none_or(|found| found.rest != stack.rest) {
                 return Err(Malformed("a row is out of its place").at(stack.offset));
             }
@@ -287,16 +320,33 @@ impl Table {
             on_row = cursor.next(self)?;
         }
         self.check_key_count(keys)?;
-        let (trailer_offset, _) = trailer::read(&*self.frames.source, MAGIC)?;
         let mut offset = 0;
-        while offset < trailer_offset {
+        while offset < self.frames_end {
             let extent = self.frames.extent_at(offset)?;
-            let frame = self.frames.read(extent.clone(), &mut scratch)?;
+            let frame = self.frames.read(extent.clone(), &mut buffer.block)?;
             (frame.check_every_sector()).map_err(|fault| fault.at(offset))?;
             offset = extent.end;
         }
         Ok(())
     }
+}
+
+/// An id made of the table's length and the checksums of some blocks and of the sections before
+/// `filters_offset`. Reading every block's would take as long as reading the table.
+fn sampled_id(frames: &Frames, index: &Index, filters_offset: u64) -> Result<FileId> {
+    let stride = index.blocks().div_ceil(SAMPLED_BLOCKS).max(1);
+    let mut extents: Vec<_> =
+        (0..index.blocks()).step_by(stride).map(|block| index.extent(block)).collect();
+    let mut offset = index.end();
+    while offset < filters_offset {
+        offset = extents.push_mut(frames.extent_at(offset)?).end;
+    }
+    let mut hasher = crc32fast::Hasher::new();
+    let mut scratch = Vec::new();
+    for extent in extents {
+        hasher.update(&frames.read(extent, &mut scratch)?.stored_checksum().to_le_bytes());
+    }
+    Ok(content_id(frames.source.size_bytes(), hasher.finalize().into()))
 }
 
 pub(crate) fn hull(rows: Option<KeyRange>, range_deletes: &RangeDeletes) -> Option<KeyRange> {

@@ -7,7 +7,8 @@ use crate::compression::Compressor;
 use crate::encoding::{Parser, put_varint};
 use crate::source::DiskWatch;
 use crate::table::PAGE_BYTES;
-use crate::{Bytes, Dictionary, Malformed, Result, Source, decompress, trailer};
+use crate::trailer::{Trailer, content_id};
+use crate::{Bytes, Dictionary, FileId, Malformed, Result, Source, decompress};
 
 const MAGIC: [u8; 8] = *b"SEEKLVAL";
 
@@ -93,7 +94,7 @@ impl<W: Write> ValueFileWriter<W> {
 
     /// Ends the file, and gives the writer back.
     pub fn finish(mut self) -> Result<W> {
-        let trailer = trailer::encode(MAGIC, self.checksum.finalize().into());
+        let trailer = Trailer::encode(MAGIC, self.checksum.finalize().into());
         self.out.write_all(&trailer)?;
         Ok(self.out)
     }
@@ -103,13 +104,19 @@ impl<W: Write> ValueFileWriter<W> {
 pub struct ValueFile {
     source: Arc<dyn Source>,
     values_bytes: u64,
+    checksum: u64,
 }
 
 impl ValueFile {
     /// Opens the file, and checks its trailer.
     pub fn open(source: Arc<dyn Source>) -> Result<Self> {
-        let (values_bytes, _) = trailer::read(&*source, MAGIC)?;
-        Ok(Self { source, values_bytes })
+        let trailer = Trailer::read(&*source, MAGIC)?;
+        Ok(Self { source, values_bytes: trailer.offset, checksum: trailer.word })
+    }
+
+    /// The file's id, which follows from its contents.
+    pub fn id(&self) -> FileId {
+        content_id(self.values_bytes, self.checksum)
     }
 
     /// The bytes of all stored values, in use or not.
@@ -132,15 +139,16 @@ impl ValueFile {
             }
         }
         let mut scratch = Vec::new();
-        let stored = self.source.read(extent, &mut scratch)?;
-        if crc32fast::hash(stored) != pointer.checksum {
+        let mut stored = if pointer.compressed { Bytes::default() } else { std::mem::take(value) };
+        stored.assign(self.source.read(extent, &mut scratch)?);
+        if crc32fast::hash(&stored) != pointer.checksum {
             return Err(Malformed("a value fails its checksum").at(pointer.offset));
         }
         if pointer.compressed {
-            return decompress(stored, Dictionary::EMPTY, value)
+            return decompress(&stored, Dictionary::EMPTY, value)
                 .map_err(|fault| fault.at(pointer.offset));
         }
-        value.assign(stored);
+        *value = stored;
         Ok(())
     }
 
@@ -153,10 +161,9 @@ impl ValueFile {
             self.source.will_need(piece.start..(piece.end + PIECE_BYTES).min(self.values_bytes));
             hasher.update(self.source.read(piece, &mut scratch)?);
         }
-        let (_, stored) = trailer::read(&*self.source, MAGIC)?;
-        match stored == hasher.finalize().into() {
-            true => Ok(()),
-            false => Err(Malformed("the file fails its checksum").at(0)),
+        if self.checksum != hasher.finalize().into() {
+            return Err(Malformed("the file fails its checksum").at(0));
         }
+        Ok(())
     }
 }

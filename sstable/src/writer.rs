@@ -10,9 +10,10 @@ use crate::index::IndexBuilder;
 use crate::key::{MAX_KEY_BYTES, compare, shared_len};
 use crate::properties::Tally;
 use crate::table::{MAGIC, PAGE_BYTES};
+use crate::trailer::Trailer;
 use crate::{
-    Bytes, Dictionary, Error, FilterBuilder, Form, KeyRange, Malformed, PrefixRule, RangeDeletes,
-    Result, TableFilters, Version, decompress, frame, trailer,
+    Bytes, Dictionary, Error, FileId, FilterBuilder, Form, KeyRange, Malformed, PrefixRule,
+    RangeDeletes, Result, TableFilters, Version, decompress, frame,
 };
 
 /// A block is padded to the end of its page if that wastes no more than this.
@@ -22,8 +23,9 @@ const MAX_SAMPLE_ROWS: usize = 4096;
 /// How to write a table.
 #[derive(Clone, Debug, Default)]
 pub struct TableSettings {
-    /// Mixed into every checksum, so that no other table's bytes can pass for this one's.
-    pub id: u64,
+    /// A random number. It is stored, and mixed into every checksum, so that no other table's
+    /// bytes can pass for this one's.
+    pub id: FileId,
     /// Kept as [`Properties::label`](crate::Properties::label).
     pub label: Vec<u8>,
     /// `None` stores values plain. Otherwise they are compressed, with this dictionary if it
@@ -134,7 +136,8 @@ impl<W: Write> TableWriter<W> {
             self.index.encode(out);
         })?;
         file.section(Section::Filters, |out| filters.encode(out))?;
-        file.out.write_all(&trailer::encode(MAGIC, blocks_end))?;
+        file.out.write_all(&file.table_id.to_le_bytes())?;
+        file.out.write_all(&Trailer::encode(MAGIC, blocks_end))?;
         Ok((self.file.out, filters))
     }
 
@@ -259,7 +262,7 @@ fn encode_stack(
 
 struct FrameWriter<W> {
     out: W,
-    table_id: u64,
+    table_id: FileId,
     offset: u32,
     frame: Vec<u8>,
 }

@@ -3,14 +3,16 @@
 use crate::Fault;
 
 const MAGIC: [u8; 8] = *b"SEEKLWAL";
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 
 pub(crate) const SEGMENT_HEADER_BYTES: usize = 28;
 pub(crate) const RECORD_HEADER_BYTES: usize = 16;
 
 const MARK: u32 = u32::MAX - 1;
 const END: u32 = u32::MAX;
-const NOTHING_SYNCED: u32 = u32::MAX;
+/// The top bit of a record's distance. Format 1 has no such flag, so any record may await one.
+const AWAITS_SYNC: u32 = 1 << 31;
+const NOTHING_SYNCED: u32 = AWAITS_SYNC - 1;
 
 /// The longest payload of one record.
 pub const MAX_PAYLOAD_BYTES: usize = MARK as usize - 1;
@@ -22,13 +24,19 @@ pub struct SegmentId {
     pub number: u64,
     /// A random value, so that stored data cannot pass for a record header.
     pub salt: u32,
+    version: u32,
 }
 
 impl SegmentId {
+    /// The id of a new segment.
+    pub const fn new(number: u64, salt: u32) -> Self {
+        Self { number, salt, version: FORMAT_VERSION }
+    }
+
     /// The bytes that start the segment. They must be synced before anything is appended.
     pub fn header(self) -> Vec<u8> {
         let mut bytes = MAGIC.to_vec();
-        bytes.extend(FORMAT_VERSION.to_le_bytes());
+        bytes.extend(self.version.to_le_bytes());
         bytes.extend(self.number.to_le_bytes());
         bytes.extend(self.salt.to_le_bytes());
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
@@ -43,14 +51,13 @@ impl SegmentId {
             .filter(|header| crc32fast::hash(&header[..24]) == word(header, 24))
             .ok_or(Fault::Damaged("the log's header is damaged"))?;
         let version = word(header, 8);
-        if version != FORMAT_VERSION {
+        if !(1..=FORMAT_VERSION).contains(&version) {
             return Err(Fault::UnsupportedFormat(version));
         }
         if header[12..20] != number.to_le_bytes() {
             return Err(Fault::Damaged("the file is a copy of another log"));
         }
-        let salt = word(header, 20);
-        Ok(Self { number, salt })
+        Ok(Self { number, salt: word(header, 20), version })
     }
 
     fn header_checksum(self, offset: u64, fields: &[u8]) -> u32 {
@@ -76,6 +83,8 @@ pub(crate) struct RecordHeader {
     pub kind: Kind,
     /// When this was written, all earlier segments and this one up to here were synced.
     pub synced_to: Option<u64>,
+    /// Whether its writer shows the record to nobody before it is synced.
+    pub awaits_sync: bool,
     pub payload_checksum: u32,
 }
 
@@ -90,7 +99,8 @@ impl RecordHeader {
         let distance = self
             .synced_to
             .and_then(|synced_to| u32::try_from(offset - synced_to).ok())
-            .unwrap_or(NOTHING_SYNCED);
+            .map_or(NOTHING_SYNCED, |distance| distance.min(NOTHING_SYNCED));
+        let distance = distance | if self.awaits_sync { AWAITS_SYNC } else { 0 };
         let mut bytes = [0; RECORD_HEADER_BYTES];
         bytes[..4].copy_from_slice(&length.to_le_bytes());
         bytes[4..8].copy_from_slice(&distance.to_le_bytes());
@@ -112,11 +122,15 @@ impl RecordHeader {
         if segment.header_checksum(offset as u64, &header[..12]) != word(header, 12) {
             return None;
         }
-        let synced_to = match word(header, 4) {
-            NOTHING_SYNCED => None,
-            distance => Some((offset as u64).checked_sub(distance.into())?),
+        let field = word(header, 4);
+        let flags = if segment.version == 1 { 0 } else { AWAITS_SYNC };
+        let synced_to = if field | flags == u32::MAX {
+            None
+        } else {
+            Some((offset as u64).checked_sub((field & !flags).into())?)
         };
-        Some(Self { kind, synced_to, payload_checksum: word(header, 8) })
+        let awaits_sync = field & flags == flags;
+        Some(Self { kind, synced_to, awaits_sync, payload_checksum: word(header, 8) })
     }
 }
 

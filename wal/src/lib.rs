@@ -12,4 +12,4 @@ mod replay;
 
 pub use format::{MAX_PAYLOAD_BYTES, SegmentId};
 pub use log::{Log, Segment, SegmentFile, SyncFile, Ticket, Urgency, WriteError};
-pub use replay::{Fault, Record, ReplayError, replay};
+pub use replay::{Fault, Record, Replay, ReplayError, replay};

@@ -236,6 +236,7 @@ impl State {
         let header = RecordHeader {
             kind,
             synced_to: self.unsynced_segments.is_empty().then_some(self.synced_to),
+            awaits_sync: urgency == Urgency::SyncFollows,
             payload_checksum: crc32fast::hash(payload),
         }
         .encode(self.segment.id, self.end);

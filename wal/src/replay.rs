@@ -45,19 +45,20 @@ pub struct ReplayError {
 ///
 /// Yields the records in order, and ends quietly at a torn tail. At damage it yields an error and
 /// goes on with the next valid record, which only a salvage should use.
-pub fn replay<'a>(
-    segments: &'a [(u64, &'a [u8])],
-) -> impl Iterator<Item = Result<Record<'a>, ReplayError>> {
-    Replay { segments, place: None, synced_to: 0 }
+pub fn replay<'a>(segments: &'a [(u64, &'a [u8])]) -> Replay<'a> {
+    Replay { segments, place: None, synced_to: 0, awaited: None }
 }
 
-struct Replay<'a> {
+/// The records of a log, from [`replay`].
+pub struct Replay<'a> {
     /// The current segment, then those after it.
     segments: &'a [(u64, &'a [u8])],
     /// The current segment's id and the next offset, once its header is read.
     place: Option<(SegmentId, usize)>,
     /// How far the current segment is known to have been synced.
     synced_to: u64,
+    /// The segment and offset of the last record that awaits a sync, until that has a witness.
+    awaited: Option<(u64, u64)>,
 }
 
 impl<'a> Iterator for Replay<'a> {
@@ -78,7 +79,11 @@ impl<'a> Iterator for Replay<'a> {
                 }
                 continue;
             };
-            match read_record(id, bytes, offset).map(|(header, payload)| (header.kind, payload)) {
+            let record = read_record(id, bytes, offset);
+            if let Some((header, _)) = record {
+                self.note_syncs(header, segment, offset as u64);
+            }
+            match record.map(|(header, payload)| (header.kind, payload)) {
                 Some((Kind::End, _)) => self.leave_segment(),
                 Some((Kind::Mark, _)) => self.place = Some((id, offset + RECORD_HEADER_BYTES)),
                 Some((Kind::Payload(_), payload)) => {
@@ -100,6 +105,20 @@ impl<'a> Iterator for Replay<'a> {
 }
 
 impl Replay<'_> {
+    /// Whether the writer of a record so far may still be waiting for its sync.
+    pub fn awaits_sync(&self) -> bool {
+        self.awaited.is_some()
+    }
+
+    fn note_syncs(&mut self, header: RecordHeader, segment: u64, offset: u64) {
+        if let Some(synced_to) = header.synced_to {
+            self.awaited.take_if(|awaited| *awaited < (segment, synced_to));
+        }
+        if header.awaits_sync && matches!(header.kind, Kind::Payload(_)) {
+            self.awaited = Some((segment, offset));
+        }
+    }
+
     fn leave_segment(&mut self) {
         self.segments = &self.segments[1..];
         (self.place, self.synced_to) = (None, 0);

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use parking_lot::MutexGuard;
+use crate::sync::MutexGuard;
 use seekless_wal::Segment;
 
 pub(crate) use task::{Task, in_parallel};
@@ -128,7 +128,7 @@ impl Engine {
             .filter_map(|entry| planner.plan(entry))
             .find(|job| board.compactions == 0 || job.may_run_second(&self.options));
         let refit = || {
-            let is_moot = board.compactions > 0 && self.options.filter_budget_bytes.is_none();
+            let is_moot = board.compactions > 0 && self.options.filters.budget_bytes.is_none();
             (!is_moot).then(|| planner.plan_refit(&self.options, &catalog))?
         };
         // Somebody waits for these, so they may use more of the machine.
@@ -143,7 +143,7 @@ impl Engine {
     }
 
     fn planner<'a>(&self, claimed: &'a BTreeSet<u64>, is_idle: bool) -> Planner<'a> {
-        Planner { claimed, is_idle, now: self.clock().now(), oldest_seq: self.horizon().oldest() }
+        Planner { claimed, is_idle, now: self.trusted_now(), oldest_seq: self.horizon().oldest() }
     }
 
     /// Runs `job` with the board unlocked. `on_failure` runs before anybody is woken.

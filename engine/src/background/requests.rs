@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::MutexGuard;
+use crate::sync::MutexGuard;
 use seekless_sstable::KeyRange;
 
 use super::Job;
@@ -17,8 +17,7 @@ use crate::write::Writer;
 impl Engine {
     /// Returns once every earlier write is in a table.
     pub fn flush(&self) -> Result<()> {
-        let mut writer = self.writer.lock();
-        self.check_writable()?;
+        let mut writer = self.lock_writer()?;
         self.rotate(&mut writer)?;
         let active_log = writer.memtables.log;
         drop(writer);
@@ -34,8 +33,7 @@ impl Engine {
         if needs_flush() {
             self.flush()?;
         }
-        let mut writer = self.writer.lock();
-        self.check_writable()?;
+        let mut writer = self.lock_writer()?;
         if needs_flush() {
             self.flush_in_turn(&mut writer)?;
         }
@@ -56,7 +54,7 @@ impl Engine {
 
     pub fn wait_idle(&self) -> Result<()> {
         if self.options.read_only {
-            return Ok(());
+            return self.folder.check_not_inherited();
         }
         // Even an empty write freezes memtables that are full, which makes their flush due.
         self.write(self.options.durability, |_| Ok(()))?;
@@ -141,6 +139,9 @@ impl Engine {
     /// Hears from a scan that passed many dead rows.
     #[cold]
     pub fn note_skipped_rows(&self, space: &Space, more: SkippedRows) {
+        if self.folder.is_inherited() {
+            return;
+        }
         let buffered_keys: u64 =
             space.view().buffers.iter().map(|buffer| buffer.memtable.keys()).sum();
         let mut skipped = space.skipped_rows.lock();

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, SendError};
 use std::thread::{self, JoinHandle};
 
+use crate::process::Origin;
+
 const NAME: &str = "seekless-task";
 
 /// One piece of work that goes on beside its caller, who prepares the next meanwhile.
@@ -12,7 +14,7 @@ const NAME: &str = "seekless-task";
 pub(crate) struct Task<T>(Option<Outcome<T>>);
 
 enum Outcome<T> {
-    Coming(JoinHandle<Option<T>>),
+    Coming(JoinHandle<Option<T>>, Origin),
     Ready(T),
 }
 
@@ -34,7 +36,7 @@ impl<T> Task<T> {
         let thread = threads.then(|| thread::Builder::new().name(NAME.into()).spawn(take_work));
         Self(Some(match thread {
             Some(Ok(thread)) => match sender.send(work) {
-                Ok(()) => Outcome::Coming(thread),
+                Ok(()) => Outcome::Coming(thread, Origin::this_process()),
                 Err(SendError(work)) => Outcome::Ready(work()),
             },
             _ => Outcome::Ready(work()),
@@ -43,20 +45,26 @@ impl<T> Task<T> {
 
     /// The work's outcome, unless there was no work or it has been taken.
     pub fn wait(&mut self) -> Option<T> {
-        Some(match self.0.take()? {
-            Outcome::Coming(thread) => {
-                thread.join().unwrap_or_else(|panic| resume_unwind(panic))?
+        self.join().unwrap_or_else(|panic| resume_unwind(panic))
+    }
+
+    fn join(&mut self) -> thread::Result<Option<T>> {
+        match self.0.take() {
+            Some(Outcome::Coming(thread, origin)) if origin.is_inherited() => {
+                // The thread stayed in the parent.
+                std::mem::forget(thread);
+                Ok(None)
             }
-            Outcome::Ready(outcome) => outcome,
-        })
+            Some(Outcome::Coming(thread, _)) => thread.join(),
+            Some(Outcome::Ready(outcome)) => Ok(Some(outcome)),
+            None => Ok(None),
+        }
     }
 }
 
 impl<T> Drop for Task<T> {
     fn drop(&mut self) {
-        if let Some(Outcome::Coming(thread)) = self.0.take() {
-            drop(thread.join());
-        }
+        drop(self.join());
     }
 }
 

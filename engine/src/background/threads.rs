@@ -73,7 +73,7 @@ impl Threads {
     ) -> Result<()> {
         let shared = engine.clone();
         let handle = thread::Builder::new().name(name.into()).spawn(move || work(&shared));
-        let failed = |error| Error::io("start a thread for", &engine.folder.path, error);
+        let failed = |error| Error::NoThread { cause: Arc::new(error) };
         self.handles.push(handle.map_err(failed)?);
         Ok(())
     }

@@ -39,13 +39,13 @@ pub(crate) fn filter_bits(
 }
 
 fn average_bits(options: &Options, catalog: &Catalog, new_keys: u64) -> f64 {
-    let affordable = options.filter_budget_bytes.map(|budget_bytes| {
+    let affordable = options.filters.budget_bytes.map(|budget_bytes| {
         let entries: u64 = catalog.tables().map(|table| table.filter_entries()).sum();
         let bytes =
             budget_bytes as f64 * BUDGET_SHARE - catalog.tables().count() as f64 * ROUNDING_BYTES;
         bytes.max(0.0) * 8.0 / (entries + new_keys).max(1) as f64
     });
-    options.average_filter_bits().min(affordable.unwrap_or(f64::MAX))
+    options.filters.average_bits().min(affordable.unwrap_or(f64::MAX))
 }
 
 fn shares(average_bits: f64, run_keys: &[u64]) -> Vec<f64> {
@@ -64,13 +64,14 @@ pub(crate) struct Refit {
 impl Planner<'_> {
     /// The most useful rebuild, if one is due. Shrinking comes first, to make room for growing.
     pub fn plan_refit(&self, options: &Options, catalog: &Catalog) -> Option<Refit> {
-        if !self.is_idle && options.filter_budget_bytes.is_none() {
+        if !self.is_idle && options.filters.budget_bytes.is_none() {
             return None;
         }
         let average = average_bits(options, catalog, 0);
-        let is_tight = average < options.average_filter_bits();
+        let is_tight = average < options.filters.average_bits();
         let room_bytes = options
-            .filter_budget_bytes
+            .filters
+            .budget_bytes
             .map_or(f64::MAX, |budget_bytes| budget_bytes as f64 - catalog.filter_bytes() as f64);
         let fits: Vec<_> =
             catalog.keyspaces.values().map(|entry| Fit::new(entry, average)).collect();
@@ -226,7 +227,9 @@ impl Refit {
         }
         let filters = builder.finish(self.bits).map_err(|error| table.error(error))?;
         let name = FileKind::Filters.numbered(engine.folder.take_number());
-        let file = engine.folder.write(name, &filters.to_file(table.number()))?;
+        let (bytes, id) = filters.to_file(table.number());
+        let file = engine.folder.write(name, &bytes)?;
+        file.identify(id)?;
         engine.totals.note_compaction(file.size_bytes());
         Ok(table.refiltered(filters, Some(file)))
     }

@@ -38,7 +38,7 @@ impl Engine {
             }
         }
         drop(catalog);
-        let (spare_file, spare) = self.folder.create_log(self.clock().salt())?;
+        let (spare_file, spare) = self.folder.create_log()?;
         self.commit(|catalog| {
             for (id, run) in runs {
                 if let Some(entry) = catalog.keyspaces.get_mut(id) {
@@ -114,7 +114,7 @@ impl<'a> Flusher<'a> {
             layers: Layers { buffers: std::slice::from_ref(buffer), runs: &[] },
             retention: Retention {
                 horizon: self.horizon.clone(),
-                now: self.options.environment.clock.now(),
+                now: self.catalog.trusted_now(&*self.options.environment.clock),
                 is_bottom,
                 tree: &entry.tree,
                 operator: entry.settings.operator.as_ref(),

@@ -199,7 +199,7 @@ impl Compaction {
             layers: Layers { buffers: &[], runs: &runs },
             retention: Retention {
                 horizon: engine.horizon(),
-                now: engine.clock().now(),
+                now: engine.trusted_now(),
                 is_bottom: older.iter().all(|run| run.overlapping(&step.range).is_empty()),
                 tree,
                 operator: settings.operator.as_ref(),

@@ -45,7 +45,7 @@ impl Target {
             settings: entry.settings.stored.clone(),
             epoch: folder.next_number(),
             table_bytes: table_bytes(options, &entry.tree),
-            filter_bits: options.average_filter_bits(),
+            filter_bits: options.filters.average_bits(),
             dictionary: newest.cloned().unwrap_or_default(),
             align_with: None,
         }
@@ -222,7 +222,7 @@ impl OpenTable {
         let name = FileKind::Table.numbered(target.folder.take_number());
         let (stored, file) = target.folder.create(name)?;
         let settings = TableSettings {
-            id: name.number,
+            id: target.folder.environment.clock.random(),
             label: target.settings.to_label(target.epoch),
             compression: target.settings.compression.then(|| target.dictionary.clone()),
             prefix_rule: target.settings.prefix_rule,

@@ -45,6 +45,7 @@ impl<'a> Entry<'a> {
 
 pub(super) struct Retention<'a> {
     pub horizon: Horizon,
+    /// The [trusted time](crate::clock::TrustedTime), which a leap of the clock does not move.
     pub now: Timestamp,
     /// Whether no older layer can hold any of these keys.
     pub is_bottom: bool,

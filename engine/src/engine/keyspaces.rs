@@ -27,13 +27,17 @@ impl Engine {
         })
     }
 
+    pub fn existing_keyspace(&self, name: &str) -> Result<Option<Arc<Space>>> {
+        self.check_open()?;
+        Ok(self.catalog.load().named(name).ok().map(|entry| entry.space.clone()))
+    }
+
     pub fn drop_keyspace(&self, name: &str) -> Result<()> {
         if name == DEFAULT_KEYSPACE {
             let reason = "the default keyspace cannot be dropped; empty it with `delete_range`";
             return Err(Error::invalid(reason));
         }
-        let mut writer = self.writer.lock();
-        self.check_writable()?;
+        let mut writer = self.lock_writer()?;
         let Ok(space) = self.catalog.load().named(name).map(|entry| entry.space.clone()) else {
             return Ok(());
         };

@@ -9,17 +9,18 @@ mod owner;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::Release};
 use std::sync::{Arc, OnceLock};
 
+use crate::sync::{Condvar, Mutex, MutexGuard};
 use arc_swap::ArcSwap;
 use crossbeam_utils::CachePadded;
-use parking_lot::{Condvar, Mutex};
-use seekless_sstable::Seq;
+use seekless_sstable::{Seq, Timestamp};
 use seekless_wal::{Log, Segment, WriteError};
 
 pub(crate) use owner::Owner;
 
 use crate::background::Board;
-use crate::environment::Clock;
+use crate::clock::Clock;
 use crate::fs::{FileKind, Folder};
+use crate::read::CommitsInFlight;
 use crate::stats::Totals;
 use crate::version::{Catalog, Horizon, Snapshots};
 use crate::write::Writer;
@@ -31,6 +32,7 @@ pub(crate) struct Engine {
     /// Readers see the writes through this sequence number.
     pub visible_seq: CachePadded<AtomicU64>,
     pub snapshots: CachePadded<Snapshots>,
+    pub commits_in_flight: CommitsInFlight,
     pub catalog: ArcSwap<Catalog>,
     /// Held while the catalog is replaced.
     pub catalog_turn: Mutex<()>,
@@ -70,12 +72,13 @@ impl Engine {
             folder,
             visible_seq: AtomicU64::new(visible_seq).into(),
             snapshots: CachePadded::default(),
+            commits_in_flight: CommitsInFlight::default(),
             writer: Mutex::new(writer).into(),
             catalog: ArcSwap::from_pointee(catalog),
             catalog_turn: Mutex::new(()),
             log: log.into(),
             board: Mutex::new(board).into(),
-            board_changed: Condvar::new(),
+            board_changed: Condvar::default(),
             flush_wanted: AtomicBool::new(false),
             closing: AtomicBool::new(false),
             failure: OnceLock::new(),
@@ -86,6 +89,10 @@ impl Engine {
     #[inline]
     pub fn clock(&self) -> &dyn Clock {
         &*self.options.environment.clock
+    }
+
+    pub fn trusted_now(&self) -> Timestamp {
+        self.catalog.load().trusted_now(self.clock())
     }
 
     pub fn horizon(&self) -> Horizon {
@@ -104,10 +111,26 @@ impl Engine {
 
     #[inline]
     pub fn check_open(&self) -> Result<()> {
-        match self.is_closing() {
-            true => Err(self.folder.closed()),
-            false => Ok(()),
+        self.folder.check_not_inherited()?;
+        if self.is_closing() {
+            return Err(self.folder.closed());
         }
+        Ok(())
+    }
+
+    /// Takes the write lock, if the database takes writes.
+    #[inline]
+    pub fn lock_writer(&self) -> Result<MutexGuard<'_, Writer>> {
+        self.folder.check_not_inherited()?;
+        let writer = self.writer.lock();
+        self.check_writable()?;
+        Ok(writer)
+    }
+
+    /// Call this last before acknowledging a write.
+    #[inline]
+    pub fn check_ownership(&self) -> Result<()> {
+        self.folder.check_ownership_if_due().map_err(|error| self.stop_writes(error))
     }
 
     #[inline]
@@ -173,11 +196,11 @@ impl Engine {
         }
         let mut new = Catalog::clone(&old);
         let outcome = change(&mut new)?;
-        if let Some(budget_bytes) = self.options.filter_budget_bytes {
+        if let Some(budget_bytes) = self.options.filters.budget_bytes {
             new.shed_filters(budget_bytes);
         }
         // Giving a keyspace a function changes nothing on disk, so even a read-only handle may.
-        if new.manifest(0) != old.manifest(0) {
+        if !new.manifest(0).has_same_contents_as(&old.manifest(0)) {
             self.log()?;
             self.check_not_stopped()?;
             new.store(&self.folder, &old).map_err(|error| self.stop_writes(error))?;

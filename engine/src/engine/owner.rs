@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
+use crate::sync::Mutex;
 
 use super::Engine;
 use crate::Result;
@@ -30,13 +30,17 @@ impl Owner {
     }
 
     pub fn close(&self) -> Result<()> {
+        self.engine.folder.check_not_inherited()?;
         self.engine.close(&mut self.threads.lock())
     }
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        if let Err(error) = self.close() {
+        if self.engine.folder.is_inherited() {
+            // The files, the lock and the threads are the parent's.
+            std::mem::forget((self.engine.clone(), std::mem::take(&mut self.threads)));
+        } else if let Err(error) = self.close() {
             tracing::error!(%error, "the database did not close cleanly");
         }
     }

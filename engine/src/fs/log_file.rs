@@ -72,9 +72,8 @@ impl SegmentFile for LogFile {
                 self.map_window(&record)?;
             }
             if let Some((range, window)) = &mut self.window {
-                window.write((offset - range.start) as usize, header);
-                window.write((payload_offset - range.start) as usize, payload);
-                return Ok(());
+                window.write((offset - range.start) as usize, header)?;
+                return window.write((payload_offset - range.start) as usize, payload);
             }
         }
         if urgency == Urgency::SyncFollows && !payload.is_empty() && record.end > self.filled_to {

@@ -1,13 +1,16 @@
 //! The disk. Only `os` makes system calls, and all else goes through the traits here.
 
 mod folder;
+mod foreign;
 mod log_file;
 mod names;
 mod new_file;
 mod os;
+mod ownership;
 mod sources;
 mod stored_file;
 
+use std::any::Any;
 use std::io;
 use std::ops::Range;
 use std::path::Path;
@@ -16,34 +19,44 @@ use std::sync::Arc;
 use seekless_sstable::Source;
 
 pub(crate) use folder::Folder;
+pub(crate) use foreign::foreign_engine;
 pub(crate) use names::{FileKind, FileName, MANIFEST, MANIFEST_DRAFT};
 pub(crate) use new_file::NewFile;
 pub(crate) use os::{OsFileSystem, advise_huge_pages, lower_thread_priority};
 pub(crate) use sources::Descriptors;
-pub(crate) use stored_file::StoredFile;
+pub(crate) use stored_file::{FileRef, StoredFile};
 
 /// Holds a folder's lock until it is dropped.
 pub(crate) type FolderLock = Box<dyn Send + Sync>;
 
-/// No change to a folder's entries survives power loss until that folder is synced.
 pub(crate) trait FileSystem: Send + Sync {
     /// Creates one folder. Fails with `AlreadyExists`, or with `NotFound` if it has no parent.
     fn create_folder(&self, path: &Path) -> io::Result<()>;
-    fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
-    fn sync_folder(&self, path: &Path) -> io::Result<()>;
-    /// Fails with `WouldBlock` if the folder is already locked, even by this process.
-    fn lock(&self, folder: &Path) -> io::Result<FolderLock>;
-    /// Fails with `AlreadyExists` rather than overwrite.
-    fn create(&self, path: &Path) -> io::Result<Arc<dyn WriteFile>>;
-    fn open(&self, path: &Path) -> io::Result<Arc<dyn ReadFile>>;
-    /// Replaces `to` atomically.
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
-    fn hard_link(&self, from: &Path, to: &Path) -> io::Result<()>;
-    fn remove(&self, path: &Path) -> io::Result<()>;
+    fn open_folder(&self, path: &Path) -> io::Result<Arc<dyn Directory>>;
     /// The files that this process holds open to read by position.
     fn descriptors(&self) -> &Descriptors;
     /// How many files the process may have open.
     fn descriptor_limit(&self) -> usize;
+}
+
+/// An open folder. It stays the same folder, whatever happens to its path. No change to its entries
+/// survives power loss until it is synced.
+pub(crate) trait Directory: Any + Send + Sync {
+    /// Whether `path` leads to this very folder.
+    fn is_at(&self, path: &Path) -> io::Result<bool>;
+    fn list(&self) -> io::Result<Vec<String>>;
+    fn contains(&self, name: &str) -> io::Result<bool>;
+    fn sync(&self) -> io::Result<()>;
+    /// Fails with `WouldBlock` if the folder is already locked, even by this process.
+    fn lock(self: Arc<Self>) -> io::Result<FolderLock>;
+    /// Fails with `AlreadyExists` rather than overwrite.
+    fn create(&self, name: &str) -> io::Result<Arc<dyn WriteFile>>;
+    fn open(&self, name: &str) -> io::Result<Arc<dyn ReadFile>>;
+    /// Replaces `to` atomically.
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    /// Gives the file called `name` in `from` that name here too.
+    fn hard_link(&self, from: &dyn Directory, name: &str) -> io::Result<()>;
+    fn remove(&self, name: &str) -> io::Result<()>;
 }
 
 pub(crate) trait WriteFile: Send + Sync {
@@ -61,7 +74,7 @@ pub(crate) trait WriteFile: Send + Sync {
 /// A writable mapping of part of a file.
 pub(crate) trait Window: Send {
     /// `offset` counts from the start of the window.
-    fn write(&mut self, offset: usize, bytes: &[u8]);
+    fn write(&mut self, offset: usize, bytes: &[u8]) -> io::Result<()>;
 }
 
 pub(crate) trait ReadFile: Send + Sync {
@@ -69,6 +82,10 @@ pub(crate) trait ReadFile: Send + Sync {
     /// Fills all of `buffer`.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
     fn will_need(&self, range: Range<u64>);
-    /// Maps the whole of a finished file. The mapping outlives this handle.
-    fn map(&self) -> io::Result<Box<dyn Source>>;
+    /// Makes what another process has written survive power loss.
+    fn sync(&self) -> io::Result<()>;
+    /// Maps the whole of a finished file, where that is safe and leaves the program enough address
+    /// space. The mapping outlives this handle. After a fault it is no longer
+    /// [`mapped`](Source::mapped), and its reads fail.
+    fn map(&self) -> Option<Box<dyn Source>>;
 }

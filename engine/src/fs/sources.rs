@@ -3,15 +3,14 @@
 use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwapOption;
-use parking_lot::Mutex;
 use seekless_sstable::Source;
 
-use super::{FileSystem, ReadFile};
+use super::{Directory, FileName, FileSystem, ReadFile};
+use crate::sync::Mutex;
 
 /// The system limits mappings per process, so they are counted across databases.
 static MAPPED_FILES: AtomicUsize = AtomicUsize::new(0);
@@ -26,79 +25,59 @@ pub(crate) struct Descriptors(Mutex<VecDeque<Weak<Descriptor>>>);
 
 pub(super) struct Sources {
     fs: Arc<dyn FileSystem>,
+    directory: Arc<dyn Directory>,
     pub max_mapped_files: usize,
     max_descriptors: usize,
 }
 
 impl Sources {
-    pub fn new(fs: Arc<dyn FileSystem>, max_mapped_files: usize) -> Arc<Self> {
-        Arc::new(Self {
-            max_descriptors: (fs.descriptor_limit() / 4).clamp(1, 4096),
-            fs,
-            max_mapped_files,
-        })
+    pub fn new(
+        fs: Arc<dyn FileSystem>,
+        directory: Arc<dyn Directory>,
+        max_mapped_files: usize,
+    ) -> Arc<Self> {
+        let max_descriptors = (fs.descriptor_limit() / 4).clamp(1, 4096);
+        Arc::new(Self { fs, directory, max_mapped_files, max_descriptors })
     }
 
-    pub fn open(self: &Arc<Self>, path: &Path) -> io::Result<Arc<dyn Source>> {
-        let file = self.fs.open(path)?;
-        if MAPPED_FILES.load(Relaxed) < self.max_mapped_files
-            && let Ok(mapping) = file.map()
-        {
-            MAPPED_FILES.fetch_add(1, Relaxed);
-            return Ok(Arc::new(Mapped(mapping)));
-        }
-        let source = Positioned {
+    pub fn open(self: &Arc<Self>, name: FileName) -> io::Result<Arc<dyn Source>> {
+        let file = self.directory.open(&name.to_string())?;
+        let size_bytes = file.size_bytes()?;
+        let may_map = MAPPED_FILES.load(Relaxed) < self.max_mapped_files;
+        let source = FileSource {
+            mapping: if may_map { file.map() } else { None },
             sources: self.clone(),
-            path: path.to_owned(),
-            size_bytes: file.size_bytes()?,
+            name,
+            size_bytes,
             descriptor: Arc::default(),
         };
-        source.hold(file);
+        if source.mapping.is_some() {
+            MAPPED_FILES.fetch_add(1, Relaxed);
+        } else {
+            source.hold(file);
+        }
         Ok(Arc::new(source))
     }
 }
 
-/// A mapping that counts in [`MAPPED_FILES`] for as long as it lives.
-struct Mapped(Box<dyn Source>);
-
-impl Source for Mapped {
-    fn size_bytes(&self) -> u64 {
-        self.0.size_bytes()
-    }
-
-    fn mapped(&self) -> Option<&[u8]> {
-        self.0.mapped()
-    }
-
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        self.0.read_at(offset, buffer)
-    }
-
-    fn will_need(&self, range: Range<u64>) {
-        self.0.will_need(range);
-    }
-}
-
-impl Drop for Mapped {
-    fn drop(&mut self) {
-        MAPPED_FILES.fetch_sub(1, Relaxed);
-    }
-}
-
-struct Positioned {
+/// A file that is read by position if it has no mapping, or once its mapping has had a fault. So a
+/// bad sector fails only the reads that need it, and with the system's own error.
+struct FileSource {
+    mapping: Option<Box<dyn Source>>,
     sources: Arc<Sources>,
-    path: PathBuf,
+    name: FileName,
     size_bytes: u64,
-    /// Empty while the file is closed to make room for others.
+    /// Empty while the mapping serves, or the file is closed to make room for others.
     descriptor: Arc<Descriptor>,
 }
 
-impl Positioned {
+impl FileSource {
     fn with_file<T>(&self, action: impl FnOnce(&dyn ReadFile) -> T) -> io::Result<T> {
         if let Some(file) = &*self.descriptor.load() {
             return Ok(action(&***file));
         }
-        let file = self.sources.fs.open(&self.path).map_err(|error| match error.kind() {
+        let file = self.sources.directory.open(&self.name.to_string());
+        let file = file.map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => {
                 io::Error::new(error.kind(), "it is gone (beside a writer, call `refresh`)")
             }
@@ -122,20 +101,34 @@ impl Positioned {
     }
 }
 
-impl Source for Positioned {
+impl Source for FileSource {
     fn size_bytes(&self) -> u64 {
         self.size_bytes
     }
 
     fn mapped(&self) -> Option<&[u8]> {
-        None
+        self.mapping.as_ref()?.mapped()
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        if self.mapping.as_ref().is_some_and(|mapping| mapping.read_at(offset, buffer).is_ok()) {
+            return Ok(());
+        }
         self.with_file(|file| file.read_at(offset, buffer))?
     }
 
     fn will_need(&self, range: Range<u64>) {
-        let _ = self.with_file(|file| file.will_need(range));
+        match &self.mapping {
+            Some(mapping) => mapping.will_need(range),
+            None => drop(self.with_file(|file| file.will_need(range))),
+        }
+    }
+}
+
+impl Drop for FileSource {
+    fn drop(&mut self) {
+        if self.mapping.is_some() {
+            MAPPED_FILES.fetch_sub(1, Relaxed);
+        }
     }
 }

@@ -1,31 +1,76 @@
 use std::io::ErrorKind;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
-use seekless_sstable::Source;
+use seekless_sstable::{FileId, Source};
 
-use super::{FileName, Folder, NewFile};
+use super::{FileKind, FileName, Folder, NewFile};
 use crate::{Error, Result};
+
+/// How a manifest names a file. Numbers recur in other databases and in checkpoints, and ids do not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct FileRef {
+    pub number: u64,
+    /// A manifest of format 1 records none.
+    pub id: Option<FileId>,
+}
+
+impl FileRef {
+    /// Whichever file has this number.
+    pub fn any(number: u64) -> Self {
+        Self { number, id: None }
+    }
+}
 
 /// One numbered file. If it is not kept, it becomes garbage when its last user lets go.
 pub(crate) struct StoredFile {
     pub name: FileName,
+    /// For messages.
     pub path: PathBuf,
-    folder: Arc<Folder>,
+    pub(super) folder: Arc<Folder>,
+    id: OnceLock<FileId>,
     size_bytes: AtomicU64,
     kept: AtomicBool,
 }
 
 impl StoredFile {
-    pub(super) fn new(folder: &Arc<Folder>, name: FileName, kept: bool) -> Arc<Self> {
+    pub(super) fn new(folder: &Arc<Folder>, name: FileName) -> Arc<Self> {
         Arc::new(Self {
             name,
             path: folder.path_of(name),
             folder: folder.clone(),
+            id: OnceLock::new(),
             size_bytes: AtomicU64::new(0),
-            kept: AtomicBool::new(kept),
+            kept: AtomicBool::new(false),
         })
+    }
+
+    pub(super) fn listed(folder: &Arc<Folder>, kind: FileKind, listed: FileRef) -> Arc<Self> {
+        let file = Self::new(folder, kind.numbered(listed.number));
+        if let Some(id) = listed.id {
+            file.id.get_or_init(|| id);
+        }
+        file.keep();
+        file
+    }
+
+    /// Takes the `id` that the file itself carries. Fails if the manifest has another for it.
+    pub fn identify(&self, id: FileId) -> Result<()> {
+        if *self.id.get_or_init(|| id) != id {
+            let reason = "the file is not the one that the manifest lists, so it may be from \
+                          another database or backup";
+            return Err(Error::corrupt(&self.path, 0, reason));
+        }
+        Ok(())
+    }
+
+    pub fn to_ref(&self) -> FileRef {
+        FileRef { number: self.name.number, id: self.id.get().copied() }
+    }
+
+    pub fn is_in(&self, folder: &Arc<Folder>) -> bool {
+        Arc::ptr_eq(&self.folder, folder)
     }
 
     /// Call this before writing a manifest that lists the file, since a write that reports
@@ -55,7 +100,7 @@ impl StoredFile {
     }
 
     pub fn open(&self) -> Result<Arc<dyn Source>> {
-        let source = self.folder.sources.open(&self.path);
+        let source = self.folder.sources.open(self.name);
         let source =
             source.map_err(|error| self.if_missing(Error::io("open", &self.path, error)))?;
         self.grow_to(source.size_bytes());
@@ -89,7 +134,7 @@ impl StoredFile {
 impl Drop for StoredFile {
     fn drop(&mut self) {
         if !*self.kept.get_mut() {
-            self.folder.garbage.lock().push(self.name);
+            self.folder.discard(self.name);
         }
     }
 }

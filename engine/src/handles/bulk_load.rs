@@ -5,9 +5,9 @@ use std::time::SystemTime;
 
 use super::staging::Staging;
 use crate::background::Task;
+use crate::clock::to_timestamp;
 use crate::compaction::{Flusher, NewRun};
 use crate::engine::Owner;
-use crate::environment::to_timestamp;
 use crate::version::{Horizon, KeyspaceId, Space};
 use crate::write::{Memtables, Op};
 use crate::{Keyspace, Result};
@@ -24,7 +24,7 @@ use crate::{Keyspace, Result};
 /// load.put(&db, "plum", "purple")?;
 /// load.put(&db, "apple", "red")?;
 /// load.commit()?;
-/// assert_eq!(db.iter().count(), 2);
+/// assert_eq!(db.iter().try_count()?, 2);
 #[doc = end!()]
 #[must_use = "a bulk load adds nothing until it is committed"]
 pub struct BulkLoad {

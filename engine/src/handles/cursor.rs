@@ -3,7 +3,7 @@ use std::time::SystemTime;
 
 use seekless_sstable::key::successor;
 
-use crate::environment::to_system_time;
+use crate::clock::to_system_time;
 use crate::read::Scan;
 use crate::{Keyspace, Result};
 

@@ -55,6 +55,18 @@ impl Db {
         Ok(Keyspace { owner: self.owner.clone(), space })
     }
 
+    /// The keyspace called `name`, if there is one. It creates nothing.
+    ///
+    #[doc = example!()]
+    /// assert!(db.existing_keyspace("users")?.is_none());
+    /// db.keyspace("users")?;
+    /// assert!(db.existing_keyspace("users")?.is_some());
+    #[doc = end!()]
+    pub fn existing_keyspace(&self, name: &str) -> Result<Option<Keyspace>> {
+        let space = self.engine().existing_keyspace(name)?;
+        Ok(space.map(|space| Keyspace { owner: self.owner.clone(), space }))
+    }
+
     /// The names of all keyspaces, in order. [`DEFAULT_KEYSPACE`] is among them.
     pub fn keyspace_names(&self) -> Vec<String> {
         let catalog = self.engine().catalog.load();
@@ -120,7 +132,8 @@ impl Db {
     pub fn sync(&self) -> Result<()> {
         self.engine().check_open()?;
         self.engine().sync()?;
-        self.engine().check_not_stopped()
+        self.engine().check_not_stopped()?;
+        if self.engine().options.read_only { Ok(()) } else { self.engine().check_ownership() }
     }
 
     /// Returns once all earlier writes are in tables.
@@ -145,6 +158,7 @@ impl Db {
 
     /// Makes a consistent copy in the new or empty folder at `path`, with every write that was
     /// acknowledged before the call. Files are hard-linked where they can be, and else copied.
+    /// It also works once writes have [stopped](Error::Stopped).
     ///
     #[doc = example!()]
     /// db.put("apple", "red")?;

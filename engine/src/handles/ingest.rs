@@ -5,8 +5,8 @@ use std::time::SystemTime;
 use seekless_sstable::{RangeDeletes, Timestamp, Version, key};
 
 use super::staging::Staging;
+use crate::clock::to_timestamp;
 use crate::compaction::{RunWriter, Target};
-use crate::environment::to_timestamp;
 use crate::limits::check_row;
 use crate::version::Space;
 use crate::{Bytes, Error, Keyspace, Result};
@@ -22,7 +22,7 @@ use crate::{Bytes, Error, Keyspace, Result};
 ///     ingest.put(number.to_be_bytes(), "row")?;
 /// }
 /// ingest.commit()?;
-/// assert_eq!(db.iter().count(), 1000);
+/// assert_eq!(db.iter().try_count()?, 1000);
 #[doc = end!()]
 #[must_use = "an ingest adds nothing until it is committed"]
 pub struct Ingest {

@@ -29,6 +29,16 @@ impl Iter {
         Self { front, back: None, has_ended: false, keyspace: keyspace.clone() }
     }
 
+    /// How many rows are left. [`Iterator::count`] would count an error as a last row.
+    ///
+    #[doc = example!()]
+    /// db.put("fruit/apple", "red")?;
+    /// assert_eq!(db.prefix("fruit/").try_count()?, 1);
+    #[doc = end!()]
+    pub fn try_count(mut self) -> Result<usize> {
+        self.try_fold(0, |count, row| row.map(|_| count + 1))
+    }
+
     #[inline]
     fn step(&mut self, forward: bool) -> Option<Result<(Bytes, Bytes)>> {
         if self.has_ended {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use seekless_sstable::{KeyRange, Timestamp};
 
 use super::key_range;
+use crate::clock::millis;
 use crate::engine::{Engine, Owner};
-use crate::environment::millis;
 use crate::read::Reader;
 use crate::version::{KeyspaceId, Space};
 use crate::write::Op;
@@ -89,7 +89,7 @@ impl Keyspace {
     /// db.put("2026-12-31", "old")?;
     /// db.put("2027-01-01", "new")?;
     /// db.delete_range(.."2027")?;
-    /// assert_eq!(db.iter().count(), 1);
+    /// assert_eq!(db.iter().try_count()?, 1);
     #[doc = end!()]
     pub fn delete_range<K: AsRef<[u8]>>(&self, range: impl RangeBounds<K>) -> Result<()> {
         match key_range(&range) {
@@ -208,9 +208,9 @@ impl Keyspace {
     #[doc = example!()]
     /// db.put("b", "2")?;
     /// let (start, end) = (b"a".to_vec(), b"c".to_vec());
-    /// assert_eq!(db.range(&start[..]..&end[..]).count(), 1);
-    /// assert_eq!(db.range("a"..="b").count(), 1);
-    /// assert_eq!(db.range::<&str>(..).count(), 1);
+    /// assert_eq!(db.range(&start[..]..&end[..]).try_count()?, 1);
+    /// assert_eq!(db.range("a"..="b").try_count()?, 1);
+    /// assert_eq!(db.range::<&str>(..).try_count()?, 1);
     #[doc = end!()]
     pub fn range<K: AsRef<[u8]>>(&self, range: impl RangeBounds<K>) -> Iter {
         Iter::new(self, self.reader().scan(key_range(&range), Bytes::default()))
@@ -272,13 +272,13 @@ impl Keyspace {
 
     #[inline]
     pub(super) fn check_belongs_to(&self, owner: &Arc<Owner>) -> Result<()> {
-        match Arc::ptr_eq(&self.owner, owner) {
-            true => Ok(()),
-            false => Err(Error::invalid(format!(
+        if !Arc::ptr_eq(&self.owner, owner) {
+            return Err(Error::invalid(format!(
                 "keyspace {:?} is from another database, or from another opening of this one",
                 self.name()
-            ))),
+            )));
         }
+        self.engine().folder.check_not_inherited()
     }
 }
 

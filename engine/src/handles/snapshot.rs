@@ -28,33 +28,49 @@ pub(super) struct OpenSnapshot {
     owner: Arc<Owner>,
     pub seq: Seq,
     /// Whole views, where the sequence number cannot protect the instant: a compaction filter may
-    /// already be at work, and another process's compactions know nothing of it.
-    pinned: BTreeMap<KeyspaceId, Arc<View>>,
+    /// already be at work, another process's compactions know nothing of it, or rows that are to
+    /// stay readable may expire.
+    pub pinned: BTreeMap<KeyspaceId, Arc<View>>,
+}
+
+/// Whether the keys of an [`OpenSnapshot`] go on expiring.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Expiry {
+    GoesOn,
+    Stops,
 }
 
 impl OpenSnapshot {
-    pub fn new(owner: Arc<Owner>) -> Self {
+    pub fn new(owner: Arc<Owner>, expiry: Expiry) -> Self {
         let engine = &owner.engine;
+        if engine.folder.is_inherited() {
+            return Self { owner, seq: 0, pinned: BTreeMap::new() };
+        }
         let is_read_only = engine.options.read_only;
         // A refresh replaces the views one by one, under this lock.
         let turn = is_read_only.then(|| engine.catalog_turn.lock());
         let seq = engine.snapshots.open(&engine.visible_seq);
-        let catalog = engine.catalog.load();
-        let unprotected = (catalog.keyspaces.iter())
-            .filter(|(_, entry)| is_read_only || entry.settings.compaction_filter.is_some());
-        let pinned = unprotected.map(|(&id, entry)| (id, entry.space.view().clone())).collect();
+        let mut pinned = BTreeMap::new();
+        for (&id, entry) in &engine.catalog.load().keyspaces {
+            let may_lose_rows = is_read_only
+                || entry.settings.compaction_filter.is_some()
+                || (expiry == Expiry::Stops && entry.space.view().has_expiring());
+            if may_lose_rows {
+                pinned.insert(id, entry.space.view().clone());
+            }
+        }
         drop(turn);
         Self { owner, seq, pinned }
     }
 
     #[inline]
     pub fn reader<'a>(&self, keyspace: &'a Keyspace) -> Reader<'a> {
-        let (engine, space, seq) = (keyspace.engine(), &keyspace.space, self.seq);
-        let reader = Reader { engine, space, view: space.view(), seq };
+        let engine = keyspace.engine();
+        let space = &keyspace.space;
         if let Err(error) = keyspace.check_belongs_to(&self.owner) {
-            let view = reader.view.gone(error);
-            return reader.through(Arc::new(view));
+            return Reader::failing(engine, space, error);
         }
+        let reader = Reader::at(engine, space, self.seq);
         match self.pinned_view(space.id, &reader.view) {
             Some(view) => reader.through(view),
             None => reader,
@@ -84,13 +100,16 @@ impl OpenSnapshot {
 
 impl Drop for OpenSnapshot {
     fn drop(&mut self) {
-        self.owner.engine.snapshots.close(self.seq);
+        let engine = &self.owner.engine;
+        if !engine.folder.is_inherited() {
+            engine.snapshots.close(self.seq);
+        }
     }
 }
 
 impl Snapshot {
     pub(super) fn new(owner: Arc<Owner>) -> Self {
-        Self(Arc::new(OpenSnapshot::new(owner)))
+        Self(Arc::new(OpenSnapshot::new(owner, Expiry::GoesOn)))
     }
 
     read_methods!();

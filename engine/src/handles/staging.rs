@@ -18,6 +18,8 @@ impl Staging {
 
     #[inline]
     pub fn attempt<T>(&mut self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        // A forked child shares the parent's open files, and must not write into them.
+        self.owner.engine.folder.check_not_inherited()?;
         match &self.failure {
             Some(failure) => Err(failure.clone()),
             // After a close, another opening may have removed the files.

@@ -79,12 +79,17 @@ impl Watcher {
 
     /// The next change, if one comes within `timeout`. A zero timeout never blocks.
     pub fn next_timeout(&mut self, timeout: Duration) -> Option<Change> {
-        (self.subscription).take(&self.engine.visible_seq, Instant::now().checked_add(timeout))
+        self.next_by(Instant::now().checked_add(timeout))
     }
 
     /// Whether the keyspace was dropped or the database closed, so that no more will be queued.
     pub fn has_ended(&self) -> bool {
-        self.subscription.has_ended()
+        self.engine.folder.is_inherited() || self.subscription.has_ended()
+    }
+
+    fn next_by(&self, deadline: Option<Instant>) -> Option<Change> {
+        self.engine.folder.check_not_inherited().ok()?;
+        self.subscription.take(&self.engine.visible_seq, deadline)
     }
 }
 
@@ -92,13 +97,15 @@ impl Iterator for Watcher {
     type Item = Change;
 
     fn next(&mut self) -> Option<Change> {
-        self.subscription.take(&self.engine.visible_seq, None)
+        self.next_by(None)
     }
 }
 
 impl Drop for Watcher {
     fn drop(&mut self) {
-        self.subscription.end();
+        if !self.engine.folder.is_inherited() {
+            self.subscription.end();
+        }
     }
 }
 

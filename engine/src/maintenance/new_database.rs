@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use seekless_sstable::Source;
 
-use crate::fs::{Folder, MANIFEST, MANIFEST_DRAFT, StoredFile};
+use crate::fs::{Folder, StoredFile};
 use crate::version::{Catalog, Manifest};
 use crate::{Error, Options, Result};
 
@@ -20,12 +20,11 @@ pub(super) fn make_database(
     options: &Options,
     gather: impl FnOnce(&Arc<Folder>) -> Result<Catalog>,
 ) -> Result<()> {
-    let folder = Folder::new(path, options)?;
+    let folder = Folder::open_or_create(path, options)?;
     lock_if_empty(&folder)?;
     let outcome = gather(&folder).and_then(|catalog| store(&catalog, &folder));
     if outcome.is_err() {
-        // A write that reports failure may still have taken effect.
-        [MANIFEST, MANIFEST_DRAFT].into_iter().for_each(|name| drop(folder.remove(name)));
+        folder.remove_manifest();
     }
     folder.sweep();
     folder.unlock();
@@ -33,7 +32,6 @@ pub(super) fn make_database(
 }
 
 fn lock_if_empty(folder: &Folder) -> Result<()> {
-    folder.create_if_missing()?;
     match folder.lock().and_then(|()| folder.list()) {
         Ok(names) if names.is_empty() => Ok(()),
         Ok(_) | Err(Error::Locked { .. }) => Err(Error::invalid(format!(
@@ -49,10 +47,13 @@ fn store(catalog: &Catalog, folder: &Arc<Folder>) -> Result<()> {
     let values = catalog.values().map(|file| (&file.stored, &file.source));
     let files = tables.chain(values).map(|(file, source)| bring_into(folder, file, source));
     let files = files.collect::<Result<Vec<_>>>()?;
+    // The log's id ties the manifest to this folder. Put over the files of the original, a manifest
+    // without one would open as an earlier state and have the newer files deleted.
+    let (log, _) = folder.create_log()?;
     folder.sync_parents()?;
     folder.sync()?;
-    manifest_of(catalog, folder).write(folder)?;
-    files.iter().for_each(|file| file.keep());
+    Manifest { logs: vec![log.to_ref()], ..manifest_of(catalog, folder) }.write(folder)?;
+    files.iter().chain([&log]).for_each(|file| file.keep());
     Ok(())
 }
 
@@ -61,28 +62,26 @@ fn bring_into(
     file: &Arc<StoredFile>,
     source: &Arc<dyn Source>,
 ) -> Result<Arc<StoredFile>> {
-    if file.path == folder.path_of(file.name) {
+    if file.is_in(folder) {
         return Ok(file.clone());
     }
     folder.link_or_copy(file, |copy, out| {
-        let mut scratch = Vec::new();
         for start in (0..source.size_bytes()).step_by(COPIED_PIECE_BYTES as usize) {
             let end = source.size_bytes().min(start + COPIED_PIECE_BYTES);
             source.will_need(start..end);
-            let piece = source.read(start..end, &mut scratch);
+            let piece = source.copy(start..end);
             let piece = piece.map_err(|error| file.read_error(error.into()))?;
-            out.write_all(piece).map_err(|error| copy.write_error(error.into()))?;
+            out.write_all(&piece).map_err(|error| copy.write_error(error.into()))?;
         }
         Ok(())
     })
 }
 
-/// It lists no logs, and no rebuilt filters: each table has its own, to be rebuilt if need be.
+/// It lists no rebuilt filters: each table has its own, to be rebuilt if need be.
 fn manifest_of(catalog: &Catalog, folder: &Folder) -> Manifest {
     let mut manifest = catalog.manifest(folder.next_number());
     manifest.last_seq = catalog.tables().map(|table| table.max_seq()).max().unwrap_or(0);
-    manifest.logs.clear();
-    let tables = manifest.keyspaces.iter_mut().flat_map(|(_, runs)| runs).flatten();
+    let tables = manifest.keyspaces.iter_mut().flat_map(|keyspace| &mut keyspace.runs).flatten();
     tables.for_each(|table| table.filters_file = None);
     manifest
 }

@@ -10,11 +10,11 @@ impl Engine {
     /// Opens every file again, so that it checks what the next opening would find.
     pub fn verify(&self) -> Result<()> {
         self.check_open()?;
+        self.folder.check_path()?;
         // Holding a catalog keeps our own compactions from deleting its files. The manifest that
         // is read here is usually the catalog from just before, or the one from just after.
         let _in_use_before = self.catalog.load_full();
-        let (catalog, _) =
-            read_database(&self.folder, self.options.filter_budget_bytes, &Catalog::default())?;
+        let (catalog, _) = read_database(&self.folder, &self.options, &Catalog::default())?;
         let _in_use_after = self.catalog.load_full();
         for file in catalog.values() {
             file.values.verify().map_err(|error| file.stored.read_error(error))?;

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use memmap2::MmapMut;
-use parking_lot::Mutex;
+
+use crate::process::PerProcess;
+use crate::sync::Mutex;
 
 const CACHE_LINE_BYTES: usize = 64;
 const HUGE_PAGE_BYTES: usize = 2 << 20;
@@ -19,35 +21,39 @@ const MAX_SPARE_BYTES: usize = 32 << 20;
 
 /// The mappings of flushed memtables. Fresh memory costs a fault for each page, which would take
 /// a busy writer a quarter of its time.
-static SPARE_MAPPINGS: Mutex<Vec<MmapMut>> = Mutex::new(Vec::new());
+static SPARE: PerProcess<Spare> = PerProcess::new();
 
-static KEEPERS: AtomicUsize = AtomicUsize::new(0);
+#[derive(Default)]
+struct Spare {
+    mappings: Mutex<Vec<MmapMut>>,
+    keepers: AtomicUsize,
+}
 
 /// Memory is kept for reuse only while one of these lives. Its holder releases it now and then.
 pub(crate) struct SpareMemoryKeeper(());
 
 impl SpareMemoryKeeper {
     pub fn new() -> Self {
-        KEEPERS.fetch_add(1, Relaxed);
+        SPARE.get().keepers.fetch_add(1, Relaxed);
         Self(())
     }
 }
 
 impl Drop for SpareMemoryKeeper {
     fn drop(&mut self) {
-        KEEPERS.fetch_sub(1, Relaxed);
+        SPARE.get().keepers.fetch_sub(1, Relaxed);
         release_spare_memory();
     }
 }
 
 /// Gives the memory of flushed memtables back to the system.
 pub(crate) fn release_spare_memory() {
-    drop(std::mem::take(&mut *SPARE_MAPPINGS.lock()));
+    drop(std::mem::take(&mut *SPARE.get().mappings.lock()));
 }
 
 fn map(len: usize) -> Option<MmapMut> {
     let len = len.next_multiple_of(len.next_power_of_two().min(HUGE_PAGE_BYTES));
-    let mut spare = SPARE_MAPPINGS.lock();
+    let mut spare = SPARE.get().mappings.lock();
     if let Some(index) = spare.iter().rposition(|mapping| mapping.len() == len) {
         return Some(spare.swap_remove(index));
     }
@@ -99,8 +105,10 @@ impl Block {
 impl Drop for Block {
     fn drop(&mut self) {
         match self.mapping.take() {
-            Some(mapping) if mapping.len() <= MAX_SPARE_BYTES && KEEPERS.load(Relaxed) > 0 => {
-                SPARE_MAPPINGS.lock().push(mapping)
+            Some(mapping)
+                if mapping.len() <= MAX_SPARE_BYTES && SPARE.get().keepers.load(Relaxed) > 0 =>
+            {
+                SPARE.get().mappings.lock().push(mapping)
             }
             Some(_) => {}
             // SAFETY: `new` allocated this with the same layout.

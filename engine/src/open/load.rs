@@ -1,65 +1,70 @@
 //! From a manifest to a catalog of open files.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use seekless_filter::sizing::MAX_BITS_PER_KEY;
 use seekless_sstable::Source;
 
 use crate::background::in_parallel;
-use crate::fs::{FileKind, Folder, MANIFEST, StoredFile};
+use crate::filter_settings::{FilterSettings, FilterSize};
+use crate::fs::{FileKind, FileRef, Folder, MANIFEST, StoredFile};
+use crate::sync::Mutex;
 use crate::version::{
-    Catalog, KeyspaceEntry, LiveTable, LiveValues, Manifest, Run, Settings, TableEntry, TableFile,
-    Tree,
+    Catalog, KeyspaceEntry, KeyspaceRecord, LiveTable, LiveValues, Manifest, Run, Settings,
+    TableFile, TableRecord, Tree,
 };
-use crate::{Error, Result};
+use crate::{Error, Options, Result};
 
 /// The disk reads the ends of this many tables at once.
 const TABLES_READ_TOGETHER: usize = 16;
 
 enum Started {
     Known(Arc<LiveTable>),
-    Reading(TableEntry, Arc<dyn Source>, Arc<StoredFile>),
+    Reading(TableRecord, Arc<dyn Source>, Arc<StoredFile>),
 }
 
 /// Opens each file once, however many manifests it is asked to load.
 pub(super) struct Loader<'a> {
     folder: &'a Arc<Folder>,
     known: &'a Catalog,
-    filter_budget_bytes: usize,
+    options: &'a Options,
     filter_room_bytes: AtomicUsize,
     tables: BTreeMap<u64, Arc<LiveTable>>,
     values: BTreeMap<u64, Arc<LiveValues>>,
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(
-        folder: &'a Arc<Folder>,
-        filter_budget_bytes: Option<usize>,
-        known: &'a Catalog,
-    ) -> Self {
+    pub fn new(folder: &'a Arc<Folder>, options: &'a Options, known: &'a Catalog) -> Self {
         Self {
             folder,
             known,
-            filter_budget_bytes: filter_budget_bytes.unwrap_or(usize::MAX),
+            options,
             filter_room_bytes: AtomicUsize::new(0),
             tables: known.tables().map(|table| (table.number(), table.clone())).collect(),
             values: known.values().map(|file| (file.stored.name.number, file.clone())).collect(),
         }
     }
 
+    /// The catalog has no logs yet.
     pub fn load(&mut self, manifest: &Manifest) -> Result<Catalog> {
         self.folder.skip_numbers_below(manifest.next_file_number);
-        self.filter_room_bytes = self.filter_budget_bytes.into();
+        let filters =
+            self.options.with_stored(manifest.filter_settings.unwrap_or_default()).filters;
+        self.filter_room_bytes = filters.budget_bytes.unwrap_or(usize::MAX).into();
         let mut catalog = Catalog {
             next_keyspace_id: manifest.next_keyspace_id,
             last_seq: manifest.last_seq,
-            logs: manifest.logs.iter().map(|&log| self.existing(FileKind::Log, log)).collect(),
-            keyspaces: BTreeMap::new(),
+            trusted_time: Arc::new(Mutex::new(manifest.trusted_time)),
+            ..Catalog::default()
         };
-        for (stored, runs) in &manifest.keyspaces {
-            let mut entry = KeyspaceEntry::new(Settings::new(stored.clone()), self.tree(runs)?);
-            if let Some(known) = self.known.keyspaces.get(&stored.id) {
+        for keyspace in &manifest.keyspaces {
+            let stored = &keyspace.settings;
+            let mut entry = KeyspaceEntry::new(Settings::new(stored.clone()), self.tree(keyspace)?);
+            // If the files were replaced by another database's, the id may be another keyspace's.
+            let known = self.known.keyspaces.get(&stored.id);
+            if let Some(known) = known.filter(|known| known.space.name == stored.name) {
                 entry.space = known.space.clone();
                 if known.settings.stored.operator_name == stored.operator_name {
                     Arc::make_mut(&mut entry.settings).operator = known.settings.operator.clone();
@@ -67,28 +72,37 @@ impl<'a> Loader<'a> {
             }
             catalog.keyspaces.insert(stored.id, entry);
         }
+        catalog.filter_settings =
+            manifest.filter_settings.unwrap_or_else(|| apparent_settings(&catalog));
         let fits = catalog.tables().all(|table| table.max_seq() <= manifest.last_seq);
         fits.then_some(catalog).ok_or_else(|| self.contradicted())
     }
 
-    fn tree(&mut self, runs: &[Vec<TableEntry>]) -> Result<Arc<Tree>> {
-        let runs = runs.iter().map(|run| self.run(run)).collect::<Result<Vec<_>>>()?;
+    fn tree(&mut self, keyspace: &KeyspaceRecord) -> Result<Arc<Tree>> {
+        let runs = keyspace.runs.iter().map(|run| self.run(run)).collect::<Result<Vec<_>>>()?;
         let tables = runs.iter().flat_map(|run| &run.tables);
-        let numbers = tables.flat_map(|table| table.properties().separated_bytes.keys().copied());
-        let numbers = BTreeSet::from_iter(numbers);
-        for &number in &numbers {
-            if !self.values.contains_key(&number) {
-                let file = LiveValues::open(self.existing(FileKind::Values, number))?;
-                self.values.insert(number, file);
-            }
-        }
-        Ok(Tree::new(runs, numbers.iter().map(|number| self.values[number].clone())))
+        let numbers = tables.flat_map(|table| table.properties().separated_bytes.keys());
+        let mut used: BTreeMap<_, _> =
+            numbers.map(|&number| (number, FileRef::any(number))).collect();
+        used.extend(keyspace.value_files.iter().map(|&file| (file.number, file)));
+        let values = used.into_values().map(|file| self.value_file(file));
+        Ok(Tree::new(runs, values.collect::<Result<Vec<_>>>()?))
     }
 
-    fn run(&mut self, entries: &[TableEntry]) -> Result<Arc<Run>> {
+    fn value_file(&mut self, listed: FileRef) -> Result<Arc<LiveValues>> {
+        let known = self.values.get(&listed.number).filter(|open| open.stored.to_ref() == listed);
+        if let Some(open) = known {
+            return Ok(open.clone());
+        }
+        let file = LiveValues::open(self.folder.existing(FileKind::Values, listed))?;
+        self.values.insert(listed.number, file.clone());
+        Ok(file)
+    }
+
+    fn run(&mut self, entries: &[TableRecord]) -> Result<Arc<Run>> {
         let mut tables = Vec::new();
         for group in entries.chunks(TABLES_READ_TOGETHER) {
-            let new = group.iter().filter(|entry| !self.tables.contains_key(&entry.number));
+            let new = group.iter().filter(|entry| !self.tables.contains_key(&entry.file.number));
             let threads = self.folder.environment.threads_for_one_job().min(new.count());
             let started = in_parallel(threads, group, |entry| self.start(entry));
             let started: Vec<_> = started.into_iter().collect::<Result<_>>()?;
@@ -102,11 +116,13 @@ impl<'a> Loader<'a> {
     }
 
     /// Opens a table's file, and asks the disk for the part that its index and filters usually take.
-    fn start(&self, entry: &TableEntry) -> Result<Started> {
-        if let Some(open) = self.tables.get(&entry.number).filter(|open| open.entry() == *entry) {
+    fn start(&self, entry: &TableRecord) -> Result<Started> {
+        if let Some(open) =
+            self.tables.get(&entry.file.number).filter(|open| open.record() == *entry)
+        {
             return Ok(Started::Known(open.clone()));
         }
-        let stored = self.existing(FileKind::Table, entry.number);
+        let stored = self.folder.existing(FileKind::Table, entry.file);
         let source = stored.open()?;
         source.will_need(source.size_bytes() - source.size_bytes() / 64..source.size_bytes());
         Ok(Started::Reading(*entry, source, stored))
@@ -119,7 +135,7 @@ impl<'a> Loader<'a> {
                 let mut file = TableFile::with_source(source.clone(), stored.clone())?;
                 file.table.set_base_seq(entry.base_seq);
                 let filters_file =
-                    entry.filters_file.map(|number| self.existing(FileKind::Filters, number));
+                    entry.filters_file.map(|file| self.folder.existing(FileKind::Filters, file));
                 let filters = file.read_filters(filters_file.as_deref())?;
                 LiveTable::new(Arc::new(file), filters, filters_file)
             }
@@ -129,11 +145,17 @@ impl<'a> Loader<'a> {
         Ok(if fits { table } else { table.without_filters() })
     }
 
-    fn existing(&self, kind: FileKind, number: u64) -> Arc<StoredFile> {
-        self.folder.existing(kind.numbered(number))
-    }
-
     fn contradicted(&self) -> Error {
         Error::corrupt(&self.folder.path_of(MANIFEST), 0, "the manifest does not fit its tables")
     }
+}
+
+/// Format 1 stores no filter settings, but the size of its filters shows what was chosen.
+fn apparent_settings(catalog: &Catalog) -> FilterSettings {
+    /// With fewer, rounding each filter to whole lines would hide the choice.
+    const MIN_ENTRIES_PER_TABLE: u64 = 1000;
+    let entries: u64 = catalog.tables().map(|table| table.filter_entries()).sum();
+    let is_telling = entries > catalog.tables().count() as u64 * MIN_ENTRIES_PER_TABLE;
+    let bits = (catalog.filter_bytes() as f64 * 8.0 / entries as f64).round().min(MAX_BITS_PER_KEY);
+    FilterSettings { size: is_telling.then_some(FilterSize::BitsPerKey(bits)), budget_bytes: None }
 }

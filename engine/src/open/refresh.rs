@@ -1,38 +1,54 @@
-use std::io::ErrorKind;
 use std::sync::Arc;
 
-use super::{has_manifest, read_database};
+use super::{check_for_database, read_database};
+use crate::Result;
 use crate::engine::Engine;
 use crate::version::{Manifest, View};
-use crate::{Error, Result};
 
 impl Engine {
     /// Brings a read-only handle up to what is now in the folder.
     pub fn refresh(&self) -> Result<()> {
+        self.folder.check_not_inherited()?;
         let _turn = self.catalog_turn.lock();
         self.check_open()?;
         if !self.options.read_only {
             return Ok(());
         }
-        let (folder, old) = (&self.folder, self.catalog.load_full());
-        let names = folder.list().or_else(|error| match error.is_io(ErrorKind::NotFound) {
-            true => Ok(Vec::new()),
-            false => Err(error),
-        })?;
-        // A listing can miss a name that is being replaced, so it counts only if a read agrees.
-        if Manifest::read(folder).is_err() && !has_manifest(folder, &names)? {
-            let folder = folder.path.clone();
-            return Err(Error::NoDatabase { folder });
+        let folder = &self.folder;
+        folder.check_path()?;
+        if Manifest::read(folder).is_err() {
+            check_for_database(folder, &folder.list()?)?;
         }
-        let (catalog, memtables) = read_database(folder, self.options.filter_budget_bytes, &old)?;
+        let old = self.catalog.load_full();
+        let (catalog, replayed) = read_database(folder, &self.options, &old)?;
+        // Nothing may be seen sooner here than through the writer's own handles.
+        let manifest = catalog.manifest(0);
+        if replayed.awaits_sync {
+            folder.sync_for_writer(&manifest.logs)?;
+        } else if !manifest.has_same_writes_as(&old.manifest(0)) {
+            folder.sync_for_writer(&[])?;
+        }
+
+        let mut views = Vec::new();
         for (id, entry) in &catalog.keyspaces {
             let mut view = View::new(entry.settings.clone(), entry.tree.clone());
-            view.buffers.extend(memtables.buffer(*id).cloned());
-            entry.space.update(|_| view);
+            view.buffers.extend(replayed.memtables.buffer(*id).cloned());
+            views.push((entry.space.clone(), view));
         }
-        self.totals.note_write(0, memtables.size_bytes);
+        // No view is new while another is still old, so a batch appears all at once. Holding the
+        // old ones keeps the time that freeing them takes out of that pause.
+        let old_spaces = old.keyspaces.values().map(|entry| &entry.space);
+        let _old_views: Vec<_> = old_spaces.clone().map(|space| space.view().clone()).collect();
+        old_spaces
+            .chain(views.iter().map(|(space, _)| space))
+            .for_each(|space| space.withdraw_view());
+        let catalog = Arc::new(catalog);
+        self.catalog.store(catalog.clone());
+        for (space, view) in views {
+            space.update(|_| view);
+        }
         catalog.retire_dropped(&old);
-        self.catalog.store(Arc::new(catalog));
+        self.totals.note_write(0, replayed.memtables.size_bytes);
         Ok(())
     }
 }

@@ -6,9 +6,9 @@
 use std::sync::Arc;
 
 use seekless_filter::KeyHash;
-use seekless_sstable::{Bytes, KeyRange, RangeDeletes, Seq, Version};
+use seekless_sstable::{Bytes, KeyRange, RangeDeletes, RowBuffer, Seq, Version};
 
-use super::{Layers, Merged};
+use super::{Layers, Merged, Reader};
 use crate::Result;
 use crate::memtable::IndexHash;
 use crate::version::{LiveTable, Run, View, read_error};
@@ -28,6 +28,23 @@ impl Footprint {
             Self::Range(range) => range_changed(range, seq, view.layers()),
         }
     }
+
+    /// Whether two readers of one keyspace find the same here.
+    pub fn reads_alike(&self, a: Reader<'_>, b: Reader<'_>) -> Result<bool> {
+        let range = match self {
+            Self::Key(key) => return Ok(a.get(key)? == b.get(key)?),
+            Self::Range(range) => range,
+        };
+        let Reader { engine, space, .. } = a;
+        let [mut a, mut b] = [a, b].map(|reader| reader.scan(range.clone(), Bytes::default()));
+        loop {
+            match (a.step(engine, space, true), b.step(engine, space, true)) {
+                (true, true) if a.row() == b.row() => {}
+                (false, false) => return a.check().and(b.check()).map(|()| true),
+                _ => return Ok(false),
+            }
+        }
+    }
 }
 
 fn key_changed(key: &[u8], seq: Seq, layers: Layers<'_>) -> Result<bool> {
@@ -41,9 +58,10 @@ fn key_changed(key: &[u8], seq: Seq, layers: Layers<'_>) -> Result<bool> {
     }
     let newer_runs = layers.runs.iter().filter(|run| run.max_seq > seq);
     for table in newer_runs.filter_map(|run| run.table_for(key)) {
-        let (hash, mut scratch) = (KeyHash::of(key), Vec::new());
+        let hash = KeyHash::of(key);
+        let mut row = RowBuffer::default();
         if table.filters.may_contain(hash)
-            && let Some(stack) = table.get(key, hash, &mut scratch).map_err(|e| table.error(e))?
+            && let Some(stack) = table.get(key, hash, &mut row).map_err(|e| table.error(e))?
             && is_newer(stack, seq, Some(table))?
         {
             return Ok(true);

@@ -6,7 +6,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
-use parking_lot::Mutex;
+
+use crate::process::PerProcess;
+use crate::sync::Mutex;
 
 const FIELDS: usize = 5;
 
@@ -125,8 +127,8 @@ impl Tally<'_> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Slot(usize);
 
-/// The last slot made, and those that ended threads have given back.
-static SLOTS: Mutex<(usize, Vec<Slot>)> = Mutex::new((Slot::SHARED.0, Vec::new()));
+/// How many slots were made, and those that ended threads have given back.
+static SLOTS: PerProcess<Mutex<(usize, Vec<Slot>)>> = PerProcess::new();
 
 impl Slot {
     /// For a thread that reads from a destructor, after it has given its own slot back.
@@ -143,16 +145,17 @@ struct Lease(Slot);
 
 impl Lease {
     fn take() -> Self {
-        let (last, free) = &mut *SLOTS.lock();
+        let (made, free) = &mut *SLOTS.get().lock();
         Self(free.pop().unwrap_or_else(|| {
-            *last += 1;
-            if *last < 1 << BUCKETS { Slot(*last) } else { Slot::SHARED }
+            *made += 1;
+            let number = Slot::SHARED.0 + *made;
+            if number < 1 << BUCKETS { Slot(number) } else { Slot::SHARED }
         }))
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        SLOTS.lock().1.push(self.0);
+        SLOTS.get().lock().1.push(self.0);
     }
 }

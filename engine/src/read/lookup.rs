@@ -1,7 +1,7 @@
 //! The point read: each buffer, and then each run's filter before any seek.
 
 use seekless_filter::{BlockedBloom, KeyHash};
-use seekless_sstable::{BlockPlace, Bytes, Kind};
+use seekless_sstable::{BlockPlace, Bytes, Kind, RowBuffer};
 use smallvec::SmallVec;
 
 use super::counters::{Slot, Tally};
@@ -98,7 +98,7 @@ impl<'a> Lookup<'a> {
         observer: &mut impl Observer,
     ) -> Result<Resolution> {
         let (key, seq) = (self.key, self.reader.seq);
-        let mut resolver = Resolver::new(&self.reader.view, self.reader.engine, value);
+        let mut resolver = Resolver::new(&self.reader.view, self.reader.read_time(), value);
         for (index, buffer) in self.reader.view.buffers.iter().enumerate() {
             let seq = buffer.visible_through(seq);
             let versions = buffer.memtable.versions(key, self.index_hash, seq);
@@ -111,7 +111,7 @@ impl<'a> Lookup<'a> {
                 return resolver.finish(key);
             }
         }
-        let mut scratch = Vec::new();
+        let mut row = RowBuffer::default();
         for (run, &table) in self.tables.iter().enumerate() {
             let Some(table) = table else {
                 observer.out_of_range(run);
@@ -127,9 +127,9 @@ impl<'a> Lookup<'a> {
             } else {
                 let sought = match &self.located {
                     Some((known, place)) if std::ptr::eq(*known, table) => {
-                        table.read(place, key, self.hash, &mut scratch)
+                        table.read(place, key, self.hash, &mut row)
                     }
-                    _ => table.get(key, self.hash, &mut scratch),
+                    _ => table.get(key, self.hash, &mut row),
                 };
                 stack = sought.map_err(|error| table.error(error))?;
                 let (filtered, found) = (filter.is_some(), stack.is_some());

@@ -7,6 +7,7 @@
 mod changes;
 mod counters;
 mod explain;
+mod in_flight;
 mod layers;
 mod len;
 mod lookup;
@@ -16,6 +17,7 @@ mod resolve;
 mod run_cursor;
 mod scan;
 mod skipped;
+mod time;
 
 use std::sync::Arc;
 
@@ -25,17 +27,20 @@ use seekless_sstable::{Bytes, KeyRange, Seq, Timestamp};
 pub(crate) use changes::Footprint;
 pub(crate) use counters::{Counters, Counts};
 pub use explain::{Explanation, Outcome, Place, Step};
+pub(crate) use in_flight::{CommitsInFlight, Premises};
 pub(crate) use layers::Layers;
 pub(crate) use merged::Merged;
 pub(crate) use run_cursor::RunCursor;
 pub(crate) use scan::Scan;
 pub(crate) use skipped::{SKIPPED_ROWS_PER_JOB, SkippedRows};
+pub(crate) use time::{FIRST_UNCOMMITTED_SEQ, FixedTime};
 
-use crate::Result;
 use crate::engine::Engine;
 use crate::limits::check_key;
 use crate::version::{Space, View};
+use crate::{Error, Result};
 use lookup::Lookup;
+use time::ReadTime;
 
 /// One keyspace at one instant. Keyspaces, snapshots and transactions all read through it.
 pub(crate) struct Reader<'a> {
@@ -43,14 +48,45 @@ pub(crate) struct Reader<'a> {
     pub space: &'a Arc<Space>,
     pub view: Guard<Arc<View>>,
     pub seq: Seq,
+    /// `None` lets the clock run.
+    pub time: Option<Arc<FixedTime>>,
 }
 
 impl<'a> Reader<'a> {
     /// Reads what is visible now.
     #[inline]
     pub fn now(engine: &'a Engine, space: &'a Arc<Space>) -> Self {
+        if let Err(error) = engine.folder.check_not_inherited() {
+            return Self::failing(engine, space, error);
+        }
         let (view, seq) = space.view_now(&engine.visible_seq);
-        Self { engine, space, view, seq }
+        Self { engine, space, view, seq, time: None }
+    }
+
+    /// Reads the present view as of `seq`.
+    #[inline]
+    pub fn at(engine: &'a Engine, space: &'a Arc<Space>, seq: Seq) -> Self {
+        Self { engine, space, view: space.view(), seq, time: None }
+    }
+
+    /// Fails every read with `error`.
+    #[cold]
+    pub fn failing(engine: &'a Engine, space: &'a Arc<Space>, error: Error) -> Self {
+        let view = space.view().gone(error);
+        Self::at(engine, space, 0).through(Arc::new(view))
+    }
+
+    /// Stops the clock, so that keys which expire together are read together.
+    pub fn at_one_time(mut self) -> Self {
+        if self.time.is_none() && self.view.has_expiring() {
+            self.time = Some(FixedTime::new(self.engine.clock().now()));
+        }
+        self
+    }
+
+    #[inline]
+    fn read_time(&self) -> ReadTime<'_> {
+        ReadTime::new(self.engine.clock(), self.time.as_deref())
     }
 
     /// The same instant in another `view`.
@@ -92,7 +128,7 @@ impl<'a> Reader<'a> {
     /// A scan of `range`, all of whose keys start with `prefix`.
     pub fn scan(self, range: KeyRange, prefix: Bytes) -> Scan {
         let view = Guard::into_inner(self.view);
-        Scan::new(view, self.seq, range, prefix)
+        Scan::new(view, self.seq, self.time, range, prefix)
     }
 }
 

@@ -15,7 +15,11 @@ const LEAD_KEYS: usize = 3;
 const KEYS_PER_CLOCK_READING: usize = 4;
 
 impl Reader<'_> {
-    pub fn multi_get(&self, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Option<Bytes>>> {
+    pub fn multi_get(self, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Option<Bytes>>> {
+        self.at_one_time().get_each(keys)
+    }
+
+    fn get_each(&self, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Option<Bytes>>> {
         self.view.check()?;
         keys.iter().try_for_each(|key| self.check(key.as_ref()))?;
         let mut values = Vec::with_capacity(keys.len());

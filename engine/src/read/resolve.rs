@@ -2,15 +2,14 @@
 
 use seekless_sstable::{Bytes, Kind, Seq, Version};
 
-use super::Resolution;
+use super::{ReadTime, Resolution};
 use crate::Result;
-use crate::engine::Engine;
 use crate::version::{LiveTable, View, read_error};
 
 /// Takes a key's versions one layer at a time, newest first, until they settle its value.
 pub(super) struct Resolver<'a> {
     view: &'a View,
-    engine: &'a Engine,
+    time: ReadTime<'a>,
     /// `None` if the caller only asks whether the key exists.
     value: Option<&'a mut Bytes>,
     /// Newest first.
@@ -20,8 +19,8 @@ pub(super) struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     #[inline]
-    pub fn new(view: &'a View, engine: &'a Engine, value: Option<&'a mut Bytes>) -> Self {
-        Self { view, engine, value, operands: Vec::new(), resolution: Resolution::default() }
+    pub fn new(view: &'a View, time: ReadTime<'a>, value: Option<&'a mut Bytes>) -> Self {
+        Self { view, time, value, operands: Vec::new(), resolution: Resolution::default() }
     }
 
     /// Takes one layer's visible `versions`. `deleted_at` is the layer's newest visible range
@@ -52,7 +51,7 @@ impl<'a> Resolver<'a> {
                 (Kind::Put, value) => {
                     self.resolution.expires_at = version.expires_at;
                     self.resolution.exists =
-                        version.expires_at.is_none_or(|at| self.engine.clock().now() < at);
+                        version.expires_at.is_none_or(|at| self.time.is_before(at, version.seq));
                     if let (true, Some(value)) = (self.resolution.exists, value) {
                         self.view.tree.load(&version, origin, value)?;
                     }

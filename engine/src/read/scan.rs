@@ -7,7 +7,7 @@ use seekless_sstable::{Bytes, KeyRange, PlainRows, Seq, Timestamp};
 
 use super::merged::Stop;
 use super::resolve::Resolver;
-use super::{Merged, SkippedRows};
+use super::{FixedTime, Merged, ReadTime, SkippedRows};
 use crate::engine::Engine;
 use crate::version::{Space, View};
 use crate::{Error, Result};
@@ -69,6 +69,7 @@ enum Finding {
 pub(crate) struct Scan {
     view: Arc<View>,
     seq: Seq,
+    time: Option<Arc<FixedTime>>,
     range: KeyRange,
     prefix: Bytes,
     merged: Merged,
@@ -87,11 +88,18 @@ pub(crate) struct Scan {
 }
 
 impl Scan {
-    pub fn new(view: Arc<View>, seq: Seq, range: KeyRange, prefix: Bytes) -> Self {
+    pub fn new(
+        view: Arc<View>,
+        seq: Seq,
+        time: Option<Arc<FixedTime>>,
+        range: KeyRange,
+        prefix: Bytes,
+    ) -> Self {
         Self {
             span: view.layers().has_range_deletes().then(Box::default),
             view,
             seq,
+            time,
             range,
             prefix,
             merged: Merged::default(),
@@ -107,7 +115,13 @@ impl Scan {
 
     /// Another scan of the same rows.
     pub fn restarted(&self) -> Self {
-        Self::new(self.view.clone(), self.seq, self.range.clone(), self.prefix.clone())
+        Self::new(
+            self.view.clone(),
+            self.seq,
+            self.time.clone(),
+            self.range.clone(),
+            self.prefix.clone(),
+        )
     }
 
     #[inline]
@@ -223,6 +237,7 @@ impl Scan {
     }
 
     fn place(&mut self, engine: &Engine, key: Option<&[u8]>, forward: bool) -> Result<()> {
+        engine.folder.check_not_inherited()?;
         self.view.check()?;
         if !std::mem::replace(&mut self.has_inputs, true) {
             let prefix = if engine.options.use_filters { &self.prefix[..] } else { &[] };
@@ -308,7 +323,8 @@ impl Scan {
         if cover_rank < newest.rank {
             return Ok(Finding::Covered);
         }
-        let mut resolver = Resolver::new(&self.view, engine, Some(&mut self.value));
+        let time = ReadTime::new(engine.clock(), self.time.as_deref());
+        let mut resolver = Resolver::new(&self.view, time, Some(&mut self.value));
         for input in self.merged.current().take_while(|input| input.rank <= cover_rank) {
             let deleted_at = (input.rank == cover_rank).then_some(cover_seq);
             if resolver.visit(input.versions(), deleted_at, input.table())? {

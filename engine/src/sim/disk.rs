@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::sync::Mutex;
 use fastrand::Rng;
-use parking_lot::Mutex;
 
 use super::file::File;
 
@@ -95,6 +95,20 @@ impl Disk {
         let (entry, (_, old_name)) = (Entry::File(self.file(from)?), self.place(from)?);
         let (folder, name) = self.place(to)?;
         folder.change(vec![(old_name, None), (name, Some(entry))]);
+        Ok(())
+    }
+
+    /// Adds a file and its missing folders, durably.
+    pub fn plant(&mut self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let file = SharedFile::default();
+        file.lock().edit(|contents| contents.extend(bytes));
+        let missing = path.ancestors().skip(1).take_while(|folder| !self.0.contains_key(*folder));
+        let mut entries = vec![(path, Entry::File(file))];
+        entries.extend(missing.map(|folder| (folder, Entry::Folder)));
+        for (path, entry) in entries.into_iter().rev() {
+            self.add(path, entry)?;
+            self.place(path)?.0.sync();
+        }
         Ok(())
     }
 

@@ -26,6 +26,7 @@ pub(super) struct Machine {
     pub disk: Disk,
     pub random: Rng,
     pub now: Timestamp,
+    pub uptime_millis: u64,
     pub operations: u64,
     /// This also names the living process.
     pub crashes: u64,
@@ -37,6 +38,7 @@ pub(super) struct Machine {
     pub descriptor_limit: usize,
     pub maps_writes: bool,
     pub has_hard_links: bool,
+    pub has_locks: bool,
     pub ignores_sync: Box<PathFilter>,
 }
 
@@ -46,6 +48,7 @@ impl Machine {
             disk: Disk::new(),
             random: Rng::with_seed(seed),
             now: Timestamp::new(FIRST_MILLISECOND).unwrap_or(Timestamp::MIN),
+            uptime_millis: 0,
             operations: 0,
             crashes: 0,
             scheduled: None,
@@ -55,6 +58,7 @@ impl Machine {
             descriptor_limit: 1024,
             maps_writes: true,
             has_hard_links: true,
+            has_locks: true,
             ignores_sync: Box::new(|_| false),
         }
     }

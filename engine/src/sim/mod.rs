@@ -45,9 +45,10 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
-use parking_lot::Mutex;
+use crate::sync::Mutex;
 
-use crate::environment::{Environment, millis, to_system_time};
+use crate::clock::{millis, to_system_time, to_timestamp};
+use crate::environment::Environment;
 use crate::{Db, Options, Result};
 use machine::Machine;
 use process::Process;
@@ -109,10 +110,16 @@ impl Simulation {
         to_system_time(self.0.lock().now)
     }
 
-    /// Moves its clock on, by whole milliseconds.
+    /// Lets time pass, in whole milliseconds.
     pub fn advance(&self, duration: Duration) {
         let mut machine = self.0.lock();
         machine.now = machine.now.saturating_add(millis(duration));
+        machine.uptime_millis = machine.uptime_millis.saturating_add(millis(duration));
+    }
+
+    /// Makes its clock leap to `time`, forward or back, while no time passes.
+    pub fn set_clock(&self, time: SystemTime) {
+        self.0.lock().now = to_timestamp(time);
     }
 }
 
@@ -190,6 +197,11 @@ impl Simulation {
         self.0.lock().has_hard_links = is_possible;
     }
 
+    /// Sets whether a folder's lock keeps other writers out. At first it does.
+    pub fn set_locks(&self, are_enforced: bool) {
+        self.0.lock().has_locks = are_enforced;
+    }
+
     /// The size of all files together.
     pub fn used_bytes(&self) -> u64 {
         self.0.lock().disk.used_bytes()
@@ -213,6 +225,11 @@ impl Simulation {
         change: impl FnOnce(&mut Vec<u8>),
     ) -> io::Result<()> {
         self.file(file.as_ref()).map(|file| file.lock().edit(change))
+    }
+
+    /// Adds a file durably, with any folders that it needs. This brings a real database in.
+    pub fn write(&self, file: impl AsRef<Path>, bytes: &[u8]) -> io::Result<()> {
+        self.0.lock().disk.plant(&absolute(file)?, bytes)
     }
 
     /// Deletes a file or a whole folder, and syncs the folder that held it.

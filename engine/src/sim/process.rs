@@ -1,17 +1,18 @@
 //! The engine's traits for the outside world, as one simulated process sees it.
 
+use std::any::Any;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use crate::sync::Mutex;
 use seekless_sstable::{Source, Timestamp};
 
 use super::disk::{Disk, Entry, SharedFile};
 use super::machine::{Extent, Machine};
-use crate::environment::Clock;
-use crate::fs::{Descriptors, FileSystem, FolderLock, ReadFile, Window, WriteFile};
+use crate::clock::Clock;
+use crate::fs::{Descriptors, Directory, FileSystem, FolderLock, ReadFile, Window, WriteFile};
 
 /// It lives until the next crash. After that, nothing that it does has any effect.
 #[derive(Clone)]
@@ -55,8 +56,12 @@ impl Clock for Process {
         self.machine.lock().now
     }
 
-    fn salt(&self) -> u32 {
-        self.machine.lock().random.u32(..)
+    fn uptime_millis(&self) -> u64 {
+        self.machine.lock().uptime_millis
+    }
+
+    fn random(&self) -> u64 {
+        self.machine.lock().random.u64(..)
     }
 }
 
@@ -65,55 +70,9 @@ impl FileSystem for Process {
         self.on_disk(|disk| disk.add(path, Entry::Folder))
     }
 
-    fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
-        self.on_disk(|disk| Ok(disk.folder(folder)?.entries.keys().cloned().collect()))
-    }
-
-    fn sync_folder(&self, path: &Path) -> io::Result<()> {
-        self.atomic(|machine| {
-            let folder = machine.disk.folder(path)?;
-            if !(machine.ignores_sync)(path) {
-                folder.sync();
-            }
-            Ok(())
-        })
-    }
-
-    fn lock(&self, folder: &Path) -> io::Result<FolderLock> {
-        self.on_disk(|disk| disk.folder(folder).map(drop))?;
-        let mut machine = self.machine.lock();
-        match machine.crashes == self.id && machine.locked.insert(folder.into()) {
-            true => Ok(Box::new(HeldLock { process: self.clone(), folder: folder.into() })),
-            false => Err(ErrorKind::WouldBlock.into()),
-        }
-    }
-
-    fn create(&self, path: &Path) -> io::Result<Arc<dyn WriteFile>> {
-        let file = SharedFile::default();
-        self.on_disk(|disk| disk.add(path, Entry::File(file.clone())))?;
-        Ok(self.handle(path, file))
-    }
-
-    fn open(&self, path: &Path) -> io::Result<Arc<dyn ReadFile>> {
-        Ok(self.handle(path, self.on_disk(|disk| disk.file(path))?))
-    }
-
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.on_disk(|disk| disk.rename(from, to))
-    }
-
-    fn hard_link(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.atomic(|machine| {
-            let file = machine.disk.file(from)?;
-            match machine.has_hard_links {
-                true => machine.disk.add(to, Entry::File(file)),
-                false => Err(ErrorKind::Unsupported.into()),
-            }
-        })
-    }
-
-    fn remove(&self, path: &Path) -> io::Result<()> {
-        self.on_disk(|disk| disk.remove(path))
+    fn open_folder(&self, path: &Path) -> io::Result<Arc<dyn Directory>> {
+        self.on_disk(|disk| disk.folder(path).map(drop))?;
+        Ok(Arc::new(OpenFolder { process: self.clone(), path: path.into() }))
     }
 
     fn descriptors(&self) -> &Descriptors {
@@ -122,6 +81,77 @@ impl FileSystem for Process {
 
     fn descriptor_limit(&self) -> usize {
         self.machine.lock().descriptor_limit
+    }
+}
+
+/// No simulated folder is ever moved, so its path stands for it.
+struct OpenFolder {
+    process: Process,
+    path: PathBuf,
+}
+
+impl Directory for OpenFolder {
+    fn is_at(&self, path: &Path) -> io::Result<bool> {
+        self.process.on_disk(|disk| Ok(path == self.path && disk.folder(path).is_ok()))
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        self.process.on_disk(|disk| Ok(disk.folder(&self.path)?.entries.keys().cloned().collect()))
+    }
+
+    fn contains(&self, name: &str) -> io::Result<bool> {
+        self.process.on_disk(|disk| Ok(disk.file(&self.path.join(name)).is_ok()))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.process.atomic(|machine| {
+            let folder = machine.disk.folder(&self.path)?;
+            if !(machine.ignores_sync)(&self.path) {
+                folder.sync();
+            }
+            Ok(())
+        })
+    }
+
+    fn lock(self: Arc<Self>) -> io::Result<FolderLock> {
+        self.process.on_disk(|disk| disk.folder(&self.path).map(drop))?;
+        let mut machine = self.process.machine.lock();
+        let is_alive = machine.crashes == self.process.id;
+        if !is_alive || (machine.has_locks && !machine.locked.insert(self.path.clone())) {
+            return Err(ErrorKind::WouldBlock.into());
+        }
+        Ok(Box::new(HeldLock { process: self.process.clone(), folder: self.path.clone() }))
+    }
+
+    fn create(&self, name: &str) -> io::Result<Arc<dyn WriteFile>> {
+        let path = self.path.join(name);
+        let file = SharedFile::default();
+        self.process.on_disk(|disk| disk.add(&path, Entry::File(file.clone())))?;
+        Ok(self.process.handle(&path, file))
+    }
+
+    fn open(&self, name: &str) -> io::Result<Arc<dyn ReadFile>> {
+        let path = self.path.join(name);
+        Ok(self.process.handle(&path, self.process.on_disk(|disk| disk.file(&path))?))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        self.process.on_disk(|disk| disk.rename(&self.path.join(from), &self.path.join(to)))
+    }
+
+    fn hard_link(&self, from: &dyn Directory, name: &str) -> io::Result<()> {
+        let from = (from as &dyn Any).downcast_ref::<Self>().ok_or(ErrorKind::CrossesDevices)?;
+        self.process.atomic(|machine| {
+            let file = machine.disk.file(&from.path.join(name))?;
+            if !machine.has_hard_links {
+                return Err(ErrorKind::Unsupported.into());
+            }
+            machine.disk.add(&self.path.join(name), Entry::File(file))
+        })
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        self.process.on_disk(|disk| disk.remove(&self.path.join(name)))
     }
 }
 
@@ -200,14 +230,13 @@ struct MappedWindow {
 }
 
 impl Window for MappedWindow {
-    fn write(&mut self, offset: usize, bytes: &[u8]) {
+    fn write(&mut self, offset: usize, bytes: &[u8]) -> io::Result<()> {
         assert!(offset + bytes.len() <= self.range.len(), "a write passes the end of its mapping");
         let Handle { process, file, .. } = &self.handle;
-        // This fails only in a process that has crashed, and there is no way to tell it so.
-        let _ = process.machine.lock().operate(process.id, false, |_, _| {
+        process.machine.lock().operate(process.id, false, |_, _| {
             file.lock().write(self.range.start + offset, bytes);
             Ok(())
-        });
+        })
     }
 }
 
@@ -222,8 +251,12 @@ impl ReadFile for Handle {
 
     fn will_need(&self, _: Range<u64>) {}
 
-    fn map(&self) -> io::Result<Box<dyn Source>> {
-        self.process.atomic(|_| Ok(Box::new(Mapping(self.contents())) as _))
+    fn sync(&self) -> io::Result<()> {
+        WriteFile::sync(self)
+    }
+
+    fn map(&self) -> Option<Box<dyn Source>> {
+        self.process.atomic(|_| Ok(Box::new(Mapping(self.contents())) as _)).ok()
     }
 }
 

@@ -17,6 +17,9 @@ const SUSPECT_DEVIATIONS: f64 = 5.0;
 
 impl Engine {
     pub fn stats(&self) -> Stats {
+        if self.folder.is_inherited() {
+            return Stats::default();
+        }
         let ((totals, dropped), catalog) = (self.totals.read(), self.catalog.load_full());
         let entries = || catalog.keyspaces.values();
         let counts = dropped + entries().map(|entry| entry.space.counters.total()).sum();

@@ -1,13 +1,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use seekless_sstable::Seq;
+use seekless_sstable::{Seq, Timestamp};
 
 use super::{
-    DEFAULT_KEYSPACE, KeyspaceId, LiveTable, LiveValues, Manifest, Run, Settings, Space,
-    StoredSettings, Tree, View,
+    DEFAULT_KEYSPACE, KeyspaceId, KeyspaceRecord, LiveTable, LiveValues, Manifest, Run, Settings,
+    Space, StoredSettings, Tree, View,
 };
+use crate::clock::{Clock, TrustedTime};
+use crate::filter_settings::FilterSettings;
 use crate::fs::{FileName, Folder, StoredFile};
+use crate::sync::Mutex;
 use crate::{Error, Result};
 
 /// What the manifest says, with every file open.
@@ -20,6 +23,9 @@ pub(crate) struct Catalog {
     /// log is never mistaken for one that was not yet made.
     pub logs: Vec<Arc<StoredFile>>,
     pub keyspaces: BTreeMap<KeyspaceId, KeyspaceEntry>,
+    pub filter_settings: FilterSettings,
+    /// All catalogs of one opening share it. It is `None` until it is first read.
+    pub trusted_time: Arc<Mutex<Option<TrustedTime>>>,
 }
 
 #[derive(Clone)]
@@ -89,6 +95,11 @@ impl Catalog {
         files.map(|file| (file.name, file)).collect()
     }
 
+    /// Rows that have expired by this time may be removed for good.
+    pub fn trusted_now(&self, clock: &dyn Clock) -> Timestamp {
+        self.trusted_time.lock().get_or_insert_with(|| TrustedTime::starting(clock)).read(clock)
+    }
+
     pub fn filter_bytes(&self) -> usize {
         self.tables().map(|table| table.filters.size_bytes()).sum()
     }
@@ -118,6 +129,7 @@ impl Catalog {
             folder.sync()?;
         }
         files.values().for_each(|file| file.keep());
+        self.trusted_now(&*folder.environment.clock);
         self.manifest(folder.next_number()).write(folder)?;
         let replaced = old_files.into_iter().filter(|(name, _)| !files.contains_key(name));
         replaced.for_each(|(_, file)| file.retire());
@@ -127,15 +139,22 @@ impl Catalog {
     pub fn manifest(&self, next_file_number: u64) -> Manifest {
         let keyspaces = self.keyspaces.values().map(|entry| {
             let runs = entry.tree.runs.iter().filter(|run| !run.tables.is_empty());
-            let runs = runs.map(|run| run.tables.iter().map(|table| table.entry()).collect());
-            (entry.settings.stored.clone(), runs.collect())
+            let runs = runs.map(|run| run.tables.iter().map(|table| table.record()).collect());
+            let values = entry.tree.values.values().map(|used| used.file.stored.to_ref());
+            KeyspaceRecord {
+                settings: entry.settings.stored.clone(),
+                runs: runs.collect(),
+                value_files: values.collect(),
+            }
         });
         Manifest {
             next_file_number,
             next_keyspace_id: self.next_keyspace_id,
             last_seq: self.last_seq,
-            logs: self.logs.iter().map(|log| log.name.number).collect(),
+            logs: self.logs.iter().map(|log| log.to_ref()).collect(),
             keyspaces: keyspaces.collect(),
+            filter_settings: Some(self.filter_settings),
+            trusted_time: *self.trusted_time.lock(),
         }
     }
 
@@ -153,6 +172,7 @@ impl Catalog {
                     let mut view = view.clone();
                     (view.tree, view.settings) = (entry.tree.clone(), entry.settings.clone());
                     view.buffers.retain(|buffer| is_listed(buffer.log));
+                    view.rewrites += 1;
                     view
                 });
             }
@@ -163,7 +183,7 @@ impl Catalog {
     /// Fails all further use of the keyspaces that `old` has and this catalog lacks.
     pub fn retire_dropped(&self, old: &Self) {
         for (id, KeyspaceEntry { space, .. }) in &old.keyspaces {
-            if !self.keyspaces.contains_key(id) {
+            if !self.keyspaces.get(id).is_some_and(|entry| Arc::ptr_eq(&entry.space, space)) {
                 space.update(|view| view.gone(no_keyspace(&space.name)));
             }
         }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use seekless_filter::BlockedBloom;
 use seekless_sstable::{Source, Table, TableFilters, ValueFile};
 
-use super::{StoredSettings, TableEntry};
+use super::{StoredSettings, TableRecord};
 use crate::Result;
 use crate::fs::StoredFile;
 use crate::read::Counters;
@@ -24,16 +24,20 @@ impl TableFile {
 
     pub fn with_source(source: Arc<dyn Source>, stored: Arc<StoredFile>) -> Result<Self> {
         let table = Table::open(source.clone(), stored.name.number);
-        Ok(Self { table: table.map_err(|error| stored.read_error(error))?, source, stored })
+        let table = table.map_err(|error| stored.read_error(error))?;
+        stored.identify(table.id())?;
+        Ok(Self { table, source, stored })
     }
 
     /// Loads the filters from `replacement` if there is one, or else from the table.
     pub fn read_filters(&self, replacement: Option<&StoredFile>) -> Result<TableFilters> {
-        match replacement {
-            Some(file) => TableFilters::from_file(&file.read()?, self.stored.name.number)
-                .map_err(|error| file.read_error(error)),
-            None => (self.table.read_filters()).map_err(|error| self.stored.read_error(error)),
-        }
+        let Some(file) = replacement else {
+            return self.table.read_filters().map_err(|error| self.stored.read_error(error));
+        };
+        let (filters, id) = TableFilters::from_file(&file.read()?, self.stored.name.number)
+            .map_err(|error| file.read_error(error))?;
+        file.identify(id)?;
+        Ok(filters)
     }
 }
 
@@ -98,11 +102,11 @@ impl LiveTable {
         self.file.stored.name.number
     }
 
-    pub fn entry(&self) -> TableEntry {
-        TableEntry {
-            number: self.number(),
+    pub fn record(&self) -> TableRecord {
+        TableRecord {
+            file: self.file.stored.to_ref(),
             base_seq: self.base_seq(),
-            filters_file: self.filters_file.as_ref().map(|file| file.name.number),
+            filters_file: self.filters_file.as_ref().map(|file| file.to_ref()),
         }
     }
 
@@ -153,6 +157,7 @@ impl LiveValues {
     pub fn open(stored: Arc<StoredFile>) -> Result<Arc<Self>> {
         let source = stored.open()?;
         let values = ValueFile::open(source.clone()).map_err(|error| stored.read_error(error))?;
+        stored.identify(values.id())?;
         Ok(Arc::new(Self { values, source, stored }))
     }
 }

@@ -14,7 +14,7 @@ mod view;
 
 pub(crate) use catalog::{Catalog, KeyspaceEntry};
 pub(crate) use files::{LiveTable, LiveValues, TableFile};
-pub(crate) use manifest::{Manifest, TableEntry};
+pub(crate) use manifest::{KeyspaceRecord, Manifest, TableRecord};
 pub(crate) use run::Run;
 pub use settings::DEFAULT_KEYSPACE;
 pub(crate) use settings::{KeyspaceId, Settings, StoredSettings};

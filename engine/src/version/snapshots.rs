@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 
-use parking_lot::Mutex;
+use crate::sync::Mutex;
 use seekless_sstable::{Seq, Seqs};
 use smallvec::SmallVec;
 

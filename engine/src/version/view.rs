@@ -1,8 +1,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Acquire, Ordering::Release};
 
+use crate::sync::Mutex;
 use arc_swap::{ArcSwap, Guard};
-use parking_lot::Mutex;
 use seekless_sstable::Seq;
 use smallvec::SmallVec;
 
@@ -17,6 +17,8 @@ pub(crate) struct View {
     pub buffers: SmallVec<[Buffer; 2]>,
     pub tree: Arc<Tree>,
     pub settings: Arc<Settings>,
+    /// How many flushes and compactions have changed the keyspace since it was opened.
+    pub rewrites: u64,
     /// Why the keyspace can no longer be used, once it is dropped or the database is closed.
     gone: Option<Box<Error>>,
     superseded: AtomicBool,
@@ -28,6 +30,7 @@ impl View {
             buffers: SmallVec::new(),
             tree,
             settings,
+            rewrites: 0,
             gone: None,
             superseded: AtomicBool::new(false),
         }
@@ -67,6 +70,7 @@ impl Clone for View {
     fn clone(&self) -> Self {
         Self {
             buffers: self.buffers.clone(),
+            rewrites: self.rewrites,
             gone: self.gone.clone(),
             ..Self::new(self.settings.clone(), self.tree.clone())
         }
@@ -116,7 +120,13 @@ impl Space {
             if !view.superseded.load(Acquire) {
                 return (view, seq);
             }
+            std::thread::yield_now();
         }
+    }
+
+    /// Makes [`view_now`](Self::view_now) wait for the next update, which must follow at once.
+    pub fn withdraw_view(&self) {
+        self.view.load().superseded.store(true, Release);
     }
 
     pub fn update(&self, change: impl FnOnce(&View) -> View) {

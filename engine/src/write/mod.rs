@@ -16,7 +16,7 @@ mod writes;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use seekless_sstable::Seq;
+use seekless_sstable::{Seq, Timestamp};
 use seekless_wal::{Ticket, Urgency};
 
 pub(crate) use memtables::Memtables;
@@ -28,7 +28,7 @@ pub(crate) use writes::Writes;
 
 use crate::engine::Engine;
 use crate::limits::{MAX_BATCH_BYTES, check_size};
-use crate::read::Reader;
+use crate::read::{FixedTime, Reader};
 use crate::version::Space;
 use crate::{Durability, Result};
 
@@ -82,6 +82,8 @@ pub(crate) struct Turn<'a> {
     engine: &'a Engine,
     writer: &'a mut Writer,
     durability: Durability,
+    /// The one time of all its reads, once one has needed it.
+    time: Option<Arc<FixedTime>>,
     /// The subscriptions that were given a change, to wake once it is visible.
     notified: Vec<Arc<Subscription>>,
 }
@@ -94,21 +96,30 @@ impl Engine {
         durability: Durability,
         body: impl FnOnce(&mut Turn<'_>) -> Result<T>,
     ) -> Result<T> {
-        let mut writer = self.writer.lock();
-        self.check_writable()?;
+        let mut writer = self.lock_writer()?;
         self.make_room(&mut writer)?;
-        let mut turn = Turn { engine: self, writer: &mut writer, durability, notified: Vec::new() };
+        let mut turn = Turn {
+            engine: self,
+            writer: &mut writer,
+            durability,
+            time: None,
+            notified: Vec::new(),
+        };
         let outcome = body(&mut turn);
         let notified = turn.notified;
         let last_seq = writer.memtables.last_seq;
         match writer.awaited_sync(self) {
-            None => self.visible_seq.store(last_seq, Release),
+            None => {
+                self.visible_seq.store(last_seq, Release);
+                drop(writer);
+            }
             Some(ticket) => {
                 drop(writer);
                 self.publish_after_sync(ticket, last_seq)?;
             }
         }
         notified.iter().for_each(|subscription| subscription.wake());
+        self.check_ownership()?;
         outcome
     }
 
@@ -121,8 +132,19 @@ impl Engine {
 
 impl<'a> Turn<'a> {
     /// Reads every write so far, including those that still wait for their sync.
-    pub fn latest(&self, space: &'a Arc<Space>) -> Reader<'a> {
-        Reader { engine: self.engine, space, view: space.view(), seq: self.last_seq() }
+    pub fn latest<'r>(&mut self, space: &'r Arc<Space>) -> Reader<'r>
+    where
+        'a: 'r,
+    {
+        let reader = Reader::at(self.engine, space, self.last_seq());
+        let reader = Reader { time: self.time.take(), ..reader }.at_one_time();
+        self.time.clone_from(&reader.time);
+        reader
+    }
+
+    /// The time at which its writes take effect.
+    pub fn now(&mut self) -> Timestamp {
+        self.time.get_or_insert_with(|| FixedTime::new(self.engine.clock().now())).now()
     }
 
     pub fn last_seq(&self) -> Seq {

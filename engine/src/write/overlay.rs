@@ -1,15 +1,20 @@
 use std::sync::Arc;
 
 use super::{Memtables, Op};
-use crate::read::Reader;
+use crate::read::{FIRST_UNCOMMITTED_SEQ, Reader};
 use crate::version::Horizon;
 
 /// Writes that are not committed yet, as a layer that their author can read through.
-#[derive(Default)]
 pub(crate) struct Overlay {
     pub memtables: Memtables,
     /// How much of the record the memtables hold.
     applied_bytes: usize,
+}
+
+impl Default for Overlay {
+    fn default() -> Self {
+        Self { memtables: Memtables::new(0, FIRST_UNCOMMITTED_SEQ), applied_bytes: 0 }
+    }
 }
 
 impl Overlay {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 use std::time::Instant;
 
-use parking_lot::{Condvar, Mutex};
+use crate::sync::{Condvar, Mutex};
 use seekless_sstable::{KeyRange, Kind, Seq};
 
 use super::{Op, Writer};
 use crate::Change;
-use crate::environment::to_system_time;
+use crate::clock::to_system_time;
 use crate::version::KeyspaceId;
 
 /// A queue holds this much, or one change of any size.
@@ -44,7 +44,7 @@ impl Subscription {
             keyspace,
             range: KeyRange::prefix(prefix),
             queue: Mutex::default(),
-            changed: Condvar::new(),
+            changed: Condvar::default(),
         })
     }
 
@@ -75,7 +75,7 @@ impl Subscription {
             match deadline {
                 _ if queue.has_ended => return None,
                 Some(deadline) if deadline <= Instant::now() => return None,
-                Some(deadline) => drop(self.changed.wait_until(&mut queue, deadline)),
+                Some(deadline) => self.changed.wait_for(&mut queue, deadline - Instant::now()),
                 None => self.changed.wait(&mut queue),
             }
         }

@@ -5,8 +5,9 @@ use fastrand::Rng;
 use seekless_filter::KeyHash;
 use seekless_sstable::key::MAX_KEY_BYTES;
 use seekless_sstable::{
-    Bytes, Dictionary, Form, KeyRange, Kind, RangeDeletes, Source, Stack, Table, TableCursor,
-    TableSettings, TableWriter, Timestamp, Version, decompress, recover,
+    Bytes, Dictionary, Form, KeyRange, Kind, RangeDeletes, RowBuffer, Source, Stack, Table,
+    TableCursor, TableSettings, TableWriter, Timestamp, Version, decompress, infer_table_id,
+    recover,
 };
 
 use crate::{around, awkward_keys, for_seeds, noise};
@@ -115,7 +116,7 @@ fn any_table(rows: &Rows, rng: &mut Rng) -> Table {
 fn gets_find_each_row_and_nothing_else() {
     for_seeds(40, |rng| {
         let rows = any_rows(rng);
-        let (table, mut scratch) = (any_table(&rows, rng), Vec::new());
+        let (table, mut scratch) = (any_table(&rows, rng), RowBuffer::default());
         let filters = table.read_filters().unwrap();
         assert!(read_all(&table) == rows);
         for probe in rows.iter().flat_map(|(key, _)| around(key)) {
@@ -166,7 +167,7 @@ fn a_get_from_a_damaged_block_is_right_or_fails() {
                 damaged[offset] ^= 1 << rng.u8(..8);
                 let table = Table::open(Arc::new(damaged), ID).unwrap();
                 for (key, stack) in rows.iter().skip(offset % 3).step_by(3) {
-                    match table.get(key, KeyHash::of(key), &mut Vec::new()) {
+                    match table.get(key, KeyHash::of(key), &mut RowBuffer::default()) {
                         Ok(found) => assert!(found.map(owned).as_ref() == Some(stack)),
                         Err(_) => failures += 1,
                     }
@@ -215,7 +216,9 @@ fn recovery_keeps_every_row_outside_the_ranges_that_it_reports() {
         let (mut bytes, mut repaired) = (write(&rows, rng.bool(), RangeDeletes::default()), vec![]);
         let offset = rng.usize(..bytes.len());
         bytes[offset] ^= 1;
-        let recovery = recover(Arc::new(bytes), ID, &mut repaired, &|_| true).unwrap();
+        let bytes = Arc::new(bytes);
+        assert_eq!(infer_table_id(bytes.clone()), Some(ID & u64::from(u32::MAX)));
+        let recovery = recover(bytes, ID, ID + 1, &mut repaired, &|_| true).unwrap();
         let left = match recovery.any_left {
             true => read_all(&Table::open(Arc::new(repaired), ID).unwrap()),
             false => Vec::new(),
@@ -230,13 +233,13 @@ fn recovery_keeps_every_row_outside_the_ranges_that_it_reports() {
 }
 
 #[test]
-fn a_table_may_hold_only_range_deletes_and_opens_only_under_its_id() {
+fn a_table_may_hold_only_range_deletes_and_carries_its_id() {
     let deletes = RangeDeletes::single(KeyRange::prefix(b"old/"), 9);
     let bytes = Arc::new(write(&Vec::new(), true, deletes.clone()));
-    let table = Table::open(bytes.clone(), ID).unwrap();
+    let table = Table::open(bytes, 0).unwrap();
     assert_eq!((table.range_deletes(), table.max_seq()), (&deletes, 9));
     assert!(read_all(&table).is_empty() && !TableCursor::default().last(&table).unwrap());
-    assert!(Table::open(bytes, ID + 1).is_err());
+    assert_eq!(table.id(), ID);
 }
 
 #[test]

@@ -22,7 +22,7 @@ pub struct State {
 
 impl File {
     pub fn segment(number: u64) -> (Self, Segment) {
-        let (id, file) = (SegmentId { number, salt: 0x5a17 }, Self::default());
+        let (id, file) = (SegmentId::new(number, 0x5a17), Self::default());
         let (bytes, synced_bytes) = (id.header(), id.header().len());
         *file.state() = State { bytes, synced_bytes, ..State::default() };
         (file.clone(), Segment { id, file: Box::new(file) })

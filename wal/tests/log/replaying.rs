@@ -98,7 +98,7 @@ fn a_segment_is_valid_only_under_its_own_number_and_salt() {
     assert!(matches!(SegmentId::read(1, &file.bytes()), Err(Fault::Damaged(_))));
 
     let mut bytes = file.bytes();
-    let header = SegmentId { number: 0, salt: 1 }.header();
+    let header = SegmentId::new(0, 1).header();
     bytes[..header.len()].copy_from_slice(&header);
     assert_eq!(replayed(&[bytes]), []);
 }

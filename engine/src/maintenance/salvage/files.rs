@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use seekless_sstable::{
-    self as sstable, Bytes, Form, KeyRange, Malformed, Source, Table, ValueFileWriter, ValuePointer,
+    self as sstable, Bytes, FileId, Form, KeyRange, Malformed, Source, Table, ValueFileWriter,
+    ValuePointer,
 };
 
 use super::Salvage;
-use crate::fs::{FileKind, FileName};
-use crate::version::{LiveTable, LiveValues, TableEntry, TableFile};
+use crate::fs::{FileKind, FileName, FileRef};
+use crate::version::{LiveTable, LiveValues, TableFile, TableRecord};
 use crate::{Error, Result};
 
 pub(super) struct Rescued {
@@ -20,30 +21,34 @@ pub(super) struct Rescued {
 
 impl Salvage<'_> {
     /// The value files must have been copied first.
-    pub fn rescue_table(&mut self, entry: &TableEntry) -> Result<Rescued> {
-        let name = FileKind::Table.numbered(entry.number);
+    pub fn rescue_table(&mut self, entry: &TableRecord) -> Result<Rescued> {
+        let name = FileKind::Table.numbered(entry.file.number);
         let mut bytes = Vec::new();
         self.read_pieces(name, |piece| {
             bytes.extend_from_slice(piece);
             Ok(())
         })?;
-        let (source, mut lost) = (Arc::new(bytes), Vec::new());
-        let stored = match self.check_table(source.clone(), entry.number) {
-            Ok(()) => {
+        let source = Arc::new(bytes);
+        let mut lost = Vec::new();
+        let stored = match self.check_table(source.clone(), name.number) {
+            Ok(id) if entry.file.id.is_some_and(|listed| listed != id) => {
+                return Ok(self.lose_table());
+            }
+            Ok(_) => {
                 self.report.tables_copied += 1;
                 self.copy.write(name, &source)?
             }
             Err(error @ sstable::Error::UnsupportedFormat(_)) => {
-                return Err(self.damaged.existing(name).read_error(error));
+                return Err(self.damaged.existing(name.kind, entry.file).read_error(error));
             }
             Err(_) => {
                 let mut repaired = Vec::new();
-                let recovery = sstable::recover(source, entry.number, &mut repaired, &|pointer| {
-                    self.is_readable(pointer)
-                });
+                let id = checksum_id(entry.file, source.clone());
+                let new_id = self.copy.environment.clock.random();
+                let is_readable = |pointer: &ValuePointer| self.is_readable(pointer);
+                let recovery = sstable::recover(source, id, new_id, &mut repaired, &is_readable);
                 let Some(recovery) = recovery.ok().filter(|recovery| recovery.any_left) else {
-                    self.report.tables_lost += 1;
-                    return Ok(Rescued { table: None, lost: vec![KeyRange::all()] });
+                    return Ok(self.lose_table());
                 };
                 self.report.tables_repaired += 1;
                 lost = recovery.lost;
@@ -55,7 +60,13 @@ impl Salvage<'_> {
         Ok(Rescued { table: Some(LiveTable::new(Arc::new(file), Default::default(), None)), lost })
     }
 
-    fn check_table(&self, source: Arc<dyn Source>, number: u64) -> sstable::Result<()> {
+    fn lose_table(&mut self) -> Rescued {
+        self.report.tables_lost += 1;
+        Rescued { table: None, lost: vec![KeyRange::all()] }
+    }
+
+    /// Returns the id of a table that is intact.
+    fn check_table(&self, source: Arc<dyn Source>, number: u64) -> sstable::Result<FileId> {
         let table = Table::open(source, number)?;
         table.read_filters()?;
         if !table.properties().separated_bytes.keys().all(|file| self.values.contains_key(file)) {
@@ -74,7 +85,8 @@ impl Salvage<'_> {
                     false => Ok(()),
                 }
             })
-        })
+        })?;
+        Ok(table.id())
     }
 
     fn is_readable(&self, pointer: &ValuePointer) -> bool {
@@ -86,7 +98,7 @@ impl Salvage<'_> {
     pub fn copy_values(&mut self, number: u64) -> Result<()> {
         let name = FileKind::Values.numbered(number);
         if let Err(error @ Error::UnsupportedFormat { .. }) =
-            LiveValues::open(self.damaged.existing(name))
+            LiveValues::open(self.damaged.existing(name.kind, FileRef::any(number)))
         {
             return Err(error);
         }
@@ -107,7 +119,7 @@ impl Salvage<'_> {
         if !self.names.contains(&name) {
             return Ok(());
         }
-        let source = self.damaged.existing(name).open()?;
+        let source = self.damaged.existing(name.kind, FileRef::any(name.number)).open()?;
         for start in (0..source.size_bytes()).step_by(PIECE_BYTES as usize) {
             let mut piece = vec![0; PIECE_BYTES.min(source.size_bytes() - start) as usize];
             if source.read_at(start, &mut piece).is_err() {
@@ -120,5 +132,14 @@ impl Salvage<'_> {
             take(&piece)?;
         }
         Ok(())
+    }
+}
+
+/// The id that a damaged table's checksums should start from. The manifest has the last word, so
+/// that no row of another database's table passes. In format 1 the file's number stood for its id.
+fn checksum_id(listed: FileRef, table: Arc<dyn Source>) -> FileId {
+    match sstable::infer_table_id(table) {
+        Some(inferred) if inferred == listed.number => inferred,
+        inferred => listed.id.or(inferred).unwrap_or(listed.number),
     }
 }

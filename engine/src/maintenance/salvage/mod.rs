@@ -16,11 +16,12 @@ use seekless_sstable::{End, KeyRange};
 pub use report::{Loss, SalvageReport};
 
 use super::new_database::make_database;
-use crate::fs::{FileKind, FileName, Folder, MANIFEST};
+use crate::fs::{FileKind, FileName, FileRef, Folder, MANIFEST};
 use crate::open::Logs;
+use crate::sync::Mutex;
 use crate::version::{
-    Catalog, Horizon, KeyspaceEntry, KeyspaceId, LiveTable, LiveValues, Manifest, Run, Settings,
-    StoredSettings, TableEntry, Tree,
+    Catalog, Horizon, KeyspaceEntry, KeyspaceId, KeyspaceRecord, LiveTable, LiveValues, Manifest,
+    Run, Settings, StoredSettings, TableRecord, Tree,
 };
 use crate::write::{Memtables, Op};
 use crate::{DEFAULT_KEYSPACE, Error, Options, Result};
@@ -30,10 +31,10 @@ use files::Rescued;
 const UNUSED_KEYSPACE_ID: KeyspaceId = 1 << 55;
 
 pub(crate) fn salvage(from: &Path, to: &Path, options: Options) -> Result<SalvageReport> {
-    // Under a mapping, a failing disk would end the process.
+    // A failing disk is read page by page, so that one bad sector loses only its own.
     let options = options.max_mapped_files(0);
     options.check()?;
-    let damaged = Folder::new(from, &options)?;
+    let damaged = Folder::open(from, &options)?;
     damaged.lock()?;
     let listing = damaged.list()?;
     let mut names: Vec<_> = listing.iter().filter_map(|name| FileName::parse(name)).collect();
@@ -73,7 +74,9 @@ impl Salvage<'_> {
             Some(manifest) => (self.follow(manifest)?, self.replay(&manifest.logs)?),
             None => self.guess()?,
         };
-        catalog.add_buffers(memtables.buffers(), self.copy, options)?;
+        let options = options.with_stored(catalog.filter_settings);
+        catalog.filter_settings = options.filters;
+        catalog.add_buffers(memtables.buffers(), self.copy, &options)?;
         Ok(catalog)
     }
 
@@ -84,9 +87,13 @@ impl Salvage<'_> {
     /// Rescues each table into its place in the manifest.
     fn follow(&mut self, manifest: &Manifest) -> Result<Catalog> {
         self.copy.skip_numbers_below(manifest.next_file_number);
-        let mut catalog =
-            Catalog { next_keyspace_id: manifest.next_keyspace_id, ..Catalog::default() };
-        for (settings, listed_runs) in &manifest.keyspaces {
+        let mut catalog = Catalog {
+            next_keyspace_id: manifest.next_keyspace_id,
+            filter_settings: manifest.filter_settings.unwrap_or_default(),
+            trusted_time: Arc::new(Mutex::new(manifest.trusted_time)),
+            ..Catalog::default()
+        };
+        for KeyspaceRecord { settings, runs: listed_runs, .. } in &manifest.keyspaces {
             let mut runs = Vec::new();
             for entries in listed_runs.iter().rev() {
                 let tables = self.rescue_run(settings, entries, &runs)?;
@@ -101,13 +108,13 @@ impl Salvage<'_> {
     fn rescue_run(
         &mut self,
         keyspace: &StoredSettings,
-        entries: &[TableEntry],
+        entries: &[TableRecord],
         older: &[Arc<Run>],
     ) -> Result<Vec<Arc<LiveTable>>> {
         let rescued = entries.iter().map(|entry| self.rescue_table(entry));
         let rescued = rescued.collect::<Result<Vec<_>>>()?;
         for (index, Rescued { table, lost }) in rescued.iter().enumerate() {
-            let name = FileKind::Table.numbered(entries[index].number);
+            let name = FileKind::Table.numbered(entries[index].file.number);
             let cause = format!("{name}, or a value file that it uses, is damaged or missing");
             let room = room_between(&rescued[..index], &rescued[index + 1..]);
             // Operands may have lost the value under them, and a table's rows its range deletes.
@@ -127,7 +134,7 @@ impl Salvage<'_> {
     fn guess(&mut self) -> Result<(Catalog, Memtables)> {
         let mut found = BTreeMap::<KeyspaceId, (StoredSettings, Vec<Arc<LiveTable>>)>::new();
         for number in self.numbers(FileKind::Table).into_iter().rev() {
-            let entry = TableEntry { number, base_seq: 0, filters_file: None };
+            let entry = TableRecord { file: FileRef::any(number), base_seq: 0, filters_file: None };
             if let Some(table) = self.rescue_table(&entry)?.table {
                 let settings = match StoredSettings::from_label(&table.properties().label) {
                     Some((_, settings)) => settings,
@@ -146,7 +153,8 @@ impl Salvage<'_> {
             let id = if catalog.keyspaces.contains_key(&0) { catalog.next_keyspace_id } else { 0 };
             self.add_keyspace(&mut catalog, StoredSettings::new(id, DEFAULT_KEYSPACE), Vec::new());
         }
-        let memtables = self.replay(&self.numbers(FileKind::Log))?;
+        let logs: Vec<_> = self.numbers(FileKind::Log).into_iter().map(FileRef::any).collect();
+        let memtables = self.replay(&logs)?;
         for (id, _) in memtables.buffers() {
             let settings = StoredSettings::new(id, &format!("keyspace-{id}"));
             self.add_keyspace(&mut catalog, settings, Vec::new());
@@ -157,7 +165,7 @@ impl Salvage<'_> {
     }
 
     /// The writes of every intact record in `logs`.
-    fn replay(&mut self, logs: &[u64]) -> Result<Memtables> {
+    fn replay(&mut self, logs: &[FileRef]) -> Result<Memtables> {
         let (mut memtables, mut is_damaged) = (Memtables::default(), false);
         Logs::read(self.damaged, logs).for_each_record(UNUSED_KEYSPACE_ID, |record| {
             match record {

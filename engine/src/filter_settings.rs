@@ -1,0 +1,80 @@
+//! How much memory a database gives its Bloom filters.
+
+use seekless_filter::sizing;
+use seekless_sstable::Malformed;
+use seekless_sstable::encoding::{Parser, put_option, put_varint};
+
+use crate::{Error, Result};
+
+const DEFAULT_BITS_PER_KEY: f64 = 10.0;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum FilterSize {
+    BitsPerKey(f64),
+    Rate(f64),
+}
+
+/// What the program has chosen. The manifest keeps the last choice, for tools to follow.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct FilterSettings {
+    pub size: Option<FilterSize>,
+    pub budget_bytes: Option<usize>,
+}
+
+impl FilterSettings {
+    /// These settings, with those of `other` where no choice was made.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            size: self.size.or(other.size),
+            budget_bytes: self.budget_bytes.or(other.budget_bytes),
+        }
+    }
+
+    pub fn average_bits(&self) -> f64 {
+        match self.size {
+            Some(FilterSize::BitsPerKey(bits)) => bits,
+            Some(FilterSize::Rate(rate)) => sizing::blocked_bits_for_rate(rate),
+            None => DEFAULT_BITS_PER_KEY,
+        }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let reason = match self.size {
+            Some(FilterSize::BitsPerKey(bits))
+                if !(0.0..=sizing::MAX_BITS_PER_KEY).contains(&bits) =>
+            {
+                format!("the filter bits per key must be from 0 to 64, not {bits}")
+            }
+            Some(FilterSize::Rate(rate)) if !(1e-6..1.0).contains(&rate) => {
+                format!("the false-positive rate must be at least 0.000001 and below 1, not {rate}")
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::invalid(reason))
+    }
+
+    pub fn encode(out: &mut Vec<u8>, settings: Self) {
+        put_option(out, settings.size, |out, size| {
+            let (kind, number) = match size {
+                FilterSize::BitsPerKey(bits) => (0, bits),
+                FilterSize::Rate(rate) => (1, rate),
+            };
+            out.push(kind);
+            out.extend(number.to_le_bytes());
+        });
+        put_option(out, settings.budget_bytes.map(|bytes| bytes as u64), put_varint);
+    }
+
+    pub fn decode(parser: &mut Parser<'_>) -> std::result::Result<Self, Malformed> {
+        const IMPOSSIBLE: Malformed = Malformed("the filters' size is impossible");
+        let size =
+            parser.option(|size| match (size.byte()?, f64::from_le_bytes(size.array()?)) {
+                (0, bits) => Ok(FilterSize::BitsPerKey(bits)),
+                (1, rate) => Ok(FilterSize::Rate(rate)),
+                _ => Err(IMPOSSIBLE),
+            })?;
+        let settings = Self { size, budget_bytes: parser.option(Parser::number)? };
+        settings.check().map_err(|_| IMPOSSIBLE)?;
+        Ok(settings)
+    }
+}

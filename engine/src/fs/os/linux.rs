@@ -1,0 +1,95 @@
+//! What Linux offers beyond POSIX.
+
+use std::ffi::c_int;
+use std::fs::{self, File};
+use std::io;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+
+use memmap2::{Advice, MmapMut};
+use rustix::fs::{FallocateFlags, fadvise, fallocate, fstatfs};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{Resource, getrlimit};
+
+/// The kinds of `SIGBUS` that an access to a mapped file raises.
+pub const FAULT_CODES: [c_int; 3] = [libc::BUS_ADRERR, libc::BUS_OBJERR, libc::BUS_MCEERR_AR];
+
+/// ext4, XFS and tmpfs. A file system that copies on write may need new space to overwrite reserved
+/// space, and a full disk would then fail a write in the middle of a record.
+const OVERWRITE_IN_PLACE: [u32; 3] = [0xef53, 0x5846_5342, 0x0102_1994];
+
+const NETWORKED: [u32; 12] = [
+    0x6969,      // NFS
+    0x517b,      // SMB
+    0xfe53_4d42, // SMB2
+    0xff53_4d42, // CIFS
+    0x0102_1997, // 9P
+    0x6573_5546, // FUSE, and virtiofs
+    0x00c3_6400, // Ceph
+    0x5346_414f, // OpenAFS
+    0x6b41_4653, // AFS
+    0x0bd0_0bd0, // Lustre
+    0x4750_4653, // GPFS
+    0x786f_4256, // VirtualBox shared folders
+];
+
+fn file_system_of(file: &File) -> io::Result<u32> {
+    Ok(retry_on_intr(|| fstatfs(file))?.f_type as u32)
+}
+
+pub fn is_on_network(folder: &File) -> io::Result<bool> {
+    Ok(NETWORKED.contains(&file_system_of(folder)?))
+}
+
+/// Under `ulimit -v`, mappings leave half of the address space to the program.
+pub fn has_address_space_for(len: u64) -> bool {
+    getrlimit(Resource::As).current.is_none_or(|limit| {
+        status_number("VmSize:").is_some_and(|used_kib| used_kib * 1024 + len <= limit / 2)
+    })
+}
+
+pub fn reserve(file: &File, range: Range<u64>) -> io::Result<bool> {
+    if !OVERWRITE_IN_PLACE.contains(&file_system_of(file)?) {
+        return Ok(false);
+    }
+    let len = range.end - range.start;
+    match retry_on_intr(|| fallocate(file, FallocateFlags::empty(), range.start, len)) {
+        Ok(()) => Ok(true),
+        Err(Errno::OPNOTSUPP | Errno::NOSYS) => Ok(false),
+        Err(error) => Err(error.into()),
+    }
+}
+
+#[expect(unsafe_code, reason = "no safe crate has this call")]
+pub fn start_writeback(file: &File, range: Range<u64>) {
+    let start = range.start as _;
+    let len = (range.end - range.start) as _;
+    // SAFETY: The call takes no pointer. With this flag alone it waits for no write to end and
+    // consumes no error, so a failed write is still reported by the sync that follows.
+    unsafe { libc::sync_file_range(file.as_raw_fd(), start, len, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+pub fn will_need(file: &File, range: Range<u64>) {
+    let len = (range.end - range.start).try_into().ok();
+    let _ = fadvise(file, range.start, len, rustix::fs::Advice::WillNeed);
+}
+
+pub fn advise_huge_pages(memory: &MmapMut) {
+    let _ = memory.advise(Advice::HugePage);
+}
+
+/// Where cores are short, this thread and those that it starts get a third of the share of others,
+/// so a caller seldom waits behind them. On Linux, `nice` changes only its own thread.
+pub fn lower_thread_priority() {
+    // A filter on system calls may answer this one by ending the process.
+    if status_number("Seccomp:") == Some(0) {
+        let _ = rustix::process::nice(5);
+    }
+}
+
+/// The number that follows `label` in the kernel's report on this thread.
+fn status_number(label: &str) -> Option<u64> {
+    let status = fs::read_to_string("/proc/thread-self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix(label))?;
+    line.split_whitespace().next()?.parse().ok()
+}

@@ -1,0 +1,41 @@
+//! The real file system. All that is particular to an operating system is here.
+
+mod bus_errors;
+mod directory;
+mod file;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "macos.rs")]
+mod system;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use rustix::process::{Resource, getrlimit};
+
+pub(crate) use system::{advise_huge_pages, lower_thread_priority};
+
+use super::{Descriptors, Directory, FileSystem};
+use crate::process::PerProcess;
+use directory::OsDirectory;
+
+pub(crate) struct OsFileSystem;
+
+impl FileSystem for OsFileSystem {
+    fn create_folder(&self, path: &Path) -> io::Result<()> {
+        std::fs::create_dir(path)
+    }
+
+    fn open_folder(&self, path: &Path) -> io::Result<Arc<dyn Directory>> {
+        Ok(Arc::new(OsDirectory::open(path)?))
+    }
+
+    fn descriptors(&self) -> &Descriptors {
+        static DESCRIPTORS: PerProcess<Descriptors> = PerProcess::new();
+        DESCRIPTORS.get()
+    }
+
+    fn descriptor_limit(&self) -> usize {
+        getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize)
+    }
+}

@@ -1,0 +1,68 @@
+//! Keeping expiry and compaction filters in the serial order of transactions.
+//!
+//! Those two change rows with no write, and so take no turn behind a commit that has passed its
+//! checks and still waits for its sync. A transaction that began in between would see the change
+//! and not the commit, though the commit came first. So it waits, in just that case.
+
+use std::sync::Arc;
+
+use seekless_sstable::Timestamp;
+
+use super::FixedTime;
+use crate::sync::{Condvar, Mutex};
+use crate::version::Space;
+
+/// What a commit relies on that can change with no write.
+pub(crate) struct Premises {
+    pub time: Arc<FixedTime>,
+    /// Keyspaces, each with its view's count of rewrites.
+    pub rewrites: Vec<(Arc<Space>, u64)>,
+}
+
+impl Premises {
+    fn hold_at(&self, now: Timestamp) -> bool {
+        self.time.is_valid_at(now)
+            && self.rewrites.iter().all(|(space, rewrites)| space.view().rewrites == *rewrites)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct CommitsInFlight {
+    premises: Mutex<Vec<Arc<Premises>>>,
+    landed: Condvar,
+}
+
+impl CommitsInFlight {
+    /// Runs `commit`, which checks its reads and returns once its writes are visible.
+    pub fn during<T>(&self, premises: Premises, commit: impl FnOnce() -> T) -> T {
+        let flight = Flight { commits: self, premises: Arc::new(premises) };
+        self.premises.lock().push(flight.premises.clone());
+        commit()
+    }
+
+    /// Calls `begin`, which takes a snapshot and then the time, until nothing has overtaken a commit.
+    pub fn between<T>(&self, mut begin: impl FnMut() -> (T, Timestamp)) -> (T, Timestamp) {
+        let mut in_flight = self.premises.lock();
+        loop {
+            let (snapshot, now) = begin();
+            if in_flight.iter().all(|premises| premises.hold_at(now)) {
+                return (snapshot, now);
+            }
+            drop(snapshot);
+            self.landed.wait(&mut in_flight);
+        }
+    }
+}
+
+/// Ends a commit's flight when it is dropped, since a merge operator may panic in it.
+struct Flight<'a> {
+    commits: &'a CommitsInFlight,
+    premises: Arc<Premises>,
+}
+
+impl Drop for Flight<'_> {
+    fn drop(&mut self) {
+        self.commits.premises.lock().retain(|other| !Arc::ptr_eq(other, &self.premises));
+        self.commits.landed.notify_all();
+    }
+}
