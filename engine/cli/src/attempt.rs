@@ -27,7 +27,7 @@ impl Attempt {
         let _folders = NewFolders::create(dir)?;
         let files = list(dir).with_context(|| format!("cannot list {dir:?}"))?;
         let was_missing = !database::exists(dir)?;
-        let db = Db::open(dir)?;
+        let db = Db::open_with(dir, database::options())?;
         // Another process may have made it, before this one held the lock.
         let is_new = was_missing && db.stats().tables == 0 && db.keyspace_names().len() == 1;
         Ok(Self { db, new_keyspaces: Vec::new(), other_files: is_new.then_some(files), _folders })

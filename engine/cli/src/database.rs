@@ -3,18 +3,22 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use seekless::{Db, Error, Keyspace, KeyspaceStats, Options, Stats};
+
+/// The database is some program's, so its filters stay as that program chose them.
+pub fn options() -> Options {
+    Options::default().keep_filter_settings(true)
+}
 
 /// Opens read-only, which works beside a writer and creates nothing.
 pub fn read(dir: &Path) -> seekless::Result<Db> {
-    Db::open_with(dir, Options::default().read_only(true))
+    Db::open_with(dir, options().read_only(true))
 }
 
 /// Opens for writing a database that must exist.
 pub fn change(dir: &Path, options: Options) -> seekless::Result<Db> {
-    read(dir)?;
-    Db::open_with(dir, options)
+    Db::open_with(dir, options.keep_filter_settings(true).create_if_missing(false))
 }
 
 /// Whether `dir` holds a database. A damaged one is an error.
@@ -27,12 +31,8 @@ pub fn exists(dir: &Path) -> Result<bool> {
 
 /// The keyspace called `name`, which must exist.
 pub fn keyspace(db: &Db, name: &str) -> Result<Keyspace> {
-    let names = db.keyspace_names();
-    ensure!(
-        names.iter().any(|known| known == name),
-        "there is no keyspace {name:?}, only {names:?}"
-    );
-    Ok(db.keyspace(name)?)
+    let missing = || format!("there is no keyspace {name:?}, only {:?}", db.keyspace_names());
+    db.existing_keyspace(name)?.with_context(missing)
 }
 
 /// The statistics, listing `only` one keyspace if that is given.

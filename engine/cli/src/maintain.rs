@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use seekless::{Db, Options};
+use seekless::Db;
 
 use crate::output::figure::{bytes, counted};
 use crate::output::{Out, note, write_json};
@@ -38,7 +38,9 @@ pub struct Salvage {
 
 impl Salvage {
     pub fn run(self, out: &mut Out) -> Result<()> {
-        let report = progress::during("salvaging", || Db::salvage(&self.dir, &self.to))?;
+        let report = progress::during("salvaging", || {
+            Db::salvage_with(&self.dir, &self.to, database::options())
+        })?;
         Ok(if self.json { write_json(out, &report) } else { writeln!(out, "{report}") }?)
     }
 }
@@ -50,14 +52,17 @@ pub struct Compact {
     /// Compact only this keyspace [default: all of them]
     #[arg(short, long, value_name = "NAME")]
     keyspace: Option<String>,
-    /// The size of the new tables' filters
-    #[arg(long, value_name = "BITS", default_value_t = 10.0, value_parser = parse::bits)]
-    bits_per_key: f64,
+    /// The size of the new tables' filters [default: what the database's last writer chose]
+    #[arg(long, value_name = "BITS", value_parser = parse::bits)]
+    bits_per_key: Option<f64>,
 }
 
 impl Compact {
     pub fn run(self) -> Result<()> {
-        let options = Options::default().filter_bits_per_key(self.bits_per_key);
+        let mut options = database::options();
+        if let Some(bits) = self.bits_per_key {
+            options = options.filter_bits_per_key(bits);
+        }
         let db = database::change(&self.dir, options)?;
         let keyspace = self.keyspace.map(|name| database::keyspace(&db, &name)).transpose()?;
         let before = extent(&db);
