@@ -4,6 +4,7 @@ pub mod child;
 mod data;
 mod files;
 mod memory;
+pub mod released;
 mod specimen;
 mod waiting;
 

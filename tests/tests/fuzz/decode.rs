@@ -1,31 +1,35 @@
 //! From the bytes of an intact file to its fields. A byte that the format does not explain panics.
 
-use crate::encode::{Field, Wrap, sectors_in};
+use crate::encode::{Field, Wrap, file_name, sectors_in};
 
-const TRAILER_BYTES: usize = 24;
+pub const TRAILER_BYTES: usize = 24;
 
 pub fn decode(name: &str, file: &[u8]) -> Field {
     let (stem, kind) = name.split_once('.').unwrap();
     let number = stem.strip_prefix("seekless-").map_or(0, |number| number.parse().unwrap());
+    if kind == "wal" {
+        return log(number, file);
+    }
     let (contents, trailer) = file.split_at(file.len() - TRAILER_BYTES);
+    let version = integer(&trailer[8..12]) as u32;
+    let sealed = |magic| Wrap::Sealed { magic, version };
     match kind {
-        "manifest" => parse(Wrap::Sealed(b"SEEKLMAN"), contents, Parser::manifest),
-        "filters" => parse(Wrap::Sealed(b"SEEKLFLT"), contents, |file| {
+        "manifest" => parse(sealed(b"SEEKLMAN"), contents, |file| file.manifest(version)),
+        "filters" => parse(sealed(b"SEEKLFLT"), contents, |file| {
             file.raw(8);
             file.filters();
         }),
         // The specimen's compressed value is short and last, so the end is a field of its own.
-        "values" => parse(Wrap::Sealed(b"SEEKLVAL"), contents, |file| {
+        "values" => parse(sealed(b"SEEKLVAL"), contents, |file| {
             file.raw(contents.len() - 128);
             file.raw(128);
         }),
-        "table" => table(number, contents, integer(&trailer[..8])),
-        "wal" => log(number, file),
+        "table" => table(number, version, contents, integer(&trailer[..8])),
         _ => panic!("{name} is of an unknown kind"),
     }
 }
 
-fn integer(bytes: &[u8]) -> usize {
+pub fn integer(bytes: &[u8]) -> usize {
     bytes.iter().rev().fold(0, |high, &low| high << 8 | usize::from(low))
 }
 
@@ -38,7 +42,8 @@ fn parse<'a>(wrap: Wrap, bytes: &'a [u8], read: impl FnOnce(&mut Parser<'a>)) ->
 
 fn log(number: u64, file: &[u8]) -> Field {
     let salt = integer(&file[20..24]) as u32;
-    parse(Wrap::Log { number, salt }, &file[28..], |log| {
+    let version = integer(&file[8..12]) as u32;
+    parse(Wrap::Log { version, number, salt }, &file[28..], |log| {
         while log.rest.iter().any(|&byte| byte != 0) {
             let header = log.take(16);
             let is_payload = integer(&header[..4]) < 0xffff_fffe;
@@ -55,7 +60,10 @@ fn log(number: u64, file: &[u8]) -> Field {
     })
 }
 
-fn table(table: u64, contents: &[u8], blocks_end: usize) -> Field {
+fn table(number: u64, version: u32, contents: &[u8], blocks_end: usize) -> Field {
+    let id_len = if version == 1 { 0 } else { 8 };
+    let (contents, id) = contents.split_at(contents.len() - id_len);
+    let table = if version == 1 { number } else { integer(id) as u64 };
     let (mut frames, mut blocks, mut offset) = (Vec::new(), 0, 0);
     while offset < contents.len() {
         let len = integer(&contents[offset..][..4]);
@@ -69,7 +77,10 @@ fn table(table: u64, contents: &[u8], blocks_end: usize) -> Field {
         offset += len;
     }
     assert_eq!(frames.len(), blocks + 6);
-    Field::Group(Wrap::Table { blocks }, frames)
+    if version > 1 {
+        frames.push(Field::Raw(id.into()));
+    }
+    Field::Group(Wrap::Table { version, blocks }, frames)
 }
 
 fn block(body: &[u8]) -> Field {
@@ -162,18 +173,47 @@ impl<'a> Parser<'a> {
 
 /// The formats.
 impl Parser<'_> {
-    fn manifest(&mut self) {
+    fn manifest(&mut self, version: u32) {
         self.varints(3);
-        self.list(|log| log.varints(1));
+        self.list(|log| log.file("wal", version));
         self.list(|keyspace| {
             keyspace.settings();
-            keyspace.list(|run| run.list(Self::table_entry));
+            keyspace.list(|run| run.list(|entry| entry.table_entry(version)));
+            if version > 1 {
+                keyspace.list(|value_file| value_file.file("values", version));
+            }
         });
+        if version > 1 {
+            self.list(Self::filter_settings);
+            self.list(Self::trusted_time);
+        }
     }
 
-    fn table_entry(&mut self) {
+    fn table_entry(&mut self, version: u32) {
+        self.file("table", version);
+        self.varint();
+        self.list(|filters_file| filters_file.file("filters", version));
+    }
+
+    fn file(&mut self, kind: &str, version: u32) {
+        let number = self.varint();
+        if version > 1 {
+            self.take(8);
+            self.fields.push(Field::IdOf(file_name(number, kind)));
+        }
+    }
+
+    fn filter_settings(&mut self) {
+        self.list(|size| {
+            size.raw(1);
+            size.raw(8);
+        });
+        self.list(|budget_bytes| budget_bytes.varints(1));
+    }
+
+    fn trusted_time(&mut self) {
         self.varints(2);
-        self.list(|filters_file| filters_file.varints(1));
+        self.list(|leap| leap.varints(2));
     }
 
     fn settings(&mut self) {

@@ -1,8 +1,13 @@
-//! A file as a tree of fields. Its lengths, offsets and checksums are worked out on encoding.
+//! A file as a tree of fields. Its lengths, offsets, checksums and ids are worked out on encoding.
 
 use std::collections::BTreeMap;
 
 use crc32fast::{Hasher, hash};
+
+use crate::ids::id_of;
+
+/// Each file's name and bytes.
+pub type Files = BTreeMap<String, Vec<u8>>;
 
 #[derive(Clone, Debug)]
 pub enum Field {
@@ -10,6 +15,8 @@ pub enum Field {
     Raw(Vec<u8>),
     /// The length of the table's frame with this index, as a varint.
     FrameLen(usize),
+    /// The id of the file with this name.
+    IdOf(String),
     Group(Wrap, Vec<Field>),
 }
 
@@ -21,9 +28,13 @@ pub enum Wrap {
     /// A saved filter's checksum.
     Checksum,
     /// A trailer whose word is the checksum of the contents.
-    Sealed(&'static [u8; 8]),
+    Sealed {
+        magic: &'static [u8; 8],
+        version: u32,
+    },
     /// A trailer whose word is where the first `blocks` frames end.
     Table {
+        version: u32,
         blocks: usize,
     },
     Frame {
@@ -35,6 +46,7 @@ pub enum Wrap {
     /// The checksum of the value that the fields point to.
     Pointer,
     Log {
+        version: u32,
         number: u64,
         salt: u32,
     },
@@ -46,19 +58,31 @@ pub enum Wrap {
     },
 }
 
-/// Encodes each file, in the format version that `version_of` gives for its name.
-pub fn encode_all(
-    files: &BTreeMap<String, Field>,
-    version_of: impl Fn(&str) -> u32,
-) -> BTreeMap<String, Vec<u8>> {
-    let mut done = BTreeMap::new();
-    // Value files come first, since tables hold checksums of their values.
-    let (values, others): (Vec<_>, Vec<_>) =
-        files.iter().partition(|(name, _)| name.ends_with(".values"));
-    for (name, field) in values.into_iter().chain(others) {
-        let mut encoder =
-            Encoder { version: version_of(name), done: &done, frame_lens: Vec::new() };
-        let bytes = encoder.encode(field, 0);
+impl Field {
+    /// Makes a whole file claim to be of another format version.
+    pub fn set_version(&mut self, new: u32) {
+        let Self::Group(
+            Wrap::Sealed { version, .. } | Wrap::Table { version, .. } | Wrap::Log { version, .. },
+            _,
+        ) = self
+        else {
+            panic!("only a whole file has a version");
+        };
+        *version = new;
+    }
+}
+
+pub fn file_name(number: u64, kind: &str) -> String {
+    format!("seekless-{number:06}.{kind}")
+}
+
+pub fn encode_all(files: &BTreeMap<String, Field>) -> Files {
+    // Tables hold checksums of their values, and the manifest holds the ids of all the others.
+    let mut files = Vec::from_iter(files);
+    files.sort_by_key(|(name, _)| (name.ends_with(".manifest"), !name.ends_with(".values")));
+    let mut done = Files::new();
+    for (name, field) in files {
+        let bytes = Encoder { done: &done, frame_lens: Vec::new() }.encode(field, 0);
         done.insert(name.clone(), bytes);
     }
     done
@@ -66,12 +90,11 @@ pub fn encode_all(
 
 /// Encodes a field that depends on nothing around it.
 pub fn encode_alone(field: &Field) -> Vec<u8> {
-    Encoder { version: 1, done: &BTreeMap::new(), frame_lens: Vec::new() }.encode(field, 0)
+    Encoder { done: &Files::new(), frame_lens: Vec::new() }.encode(field, 0)
 }
 
 struct Encoder<'a> {
-    version: u32,
-    done: &'a BTreeMap<String, Vec<u8>>,
+    done: &'a Files,
     frame_lens: Vec<u64>,
 }
 
@@ -81,6 +104,7 @@ impl Encoder<'_> {
             Field::Varint(value) => return varint(*value),
             Field::Raw(bytes) => return bytes.clone(),
             Field::FrameLen(index) => return varint(*self.frame_lens.get(*index).unwrap_or(&0)),
+            Field::IdOf(name) => return id_of(name, &self.done[name]).to_le_bytes().into(),
             Field::Group(wrap, fields) => (*wrap, fields),
         };
         let mut at = if matches!(wrap, Wrap::Log { .. }) { 28 } else { offset };
@@ -95,9 +119,11 @@ impl Encoder<'_> {
             Wrap::Nothing => body,
             Wrap::Length => [varint(body.len() as u64), body].concat(),
             Wrap::Checksum => with_checksum(body),
-            Wrap::Sealed(magic) => self.with_trailer(magic, hash(&body).into(), body),
-            Wrap::Table { blocks } => {
-                self.with_trailer(b"SEEKLSST", self.frame_lens.iter().take(blocks).sum(), body)
+            Wrap::Sealed { magic, version } => {
+                with_trailer(magic, version, hash(&body).into(), body)
+            }
+            Wrap::Table { version, blocks } => {
+                with_trailer(b"SEEKLSST", version, self.frame_lens.iter().take(blocks).sum(), body)
             }
             Wrap::Frame { table, min_len } => {
                 let seed = (table as u32).wrapping_mul(0x9e37_79b1) ^ offset as u32;
@@ -107,8 +133,8 @@ impl Encoder<'_> {
             }
             Wrap::Block => block(&parts),
             Wrap::Pointer => [&body[..], &self.value_checksum(fields).to_le_bytes()].concat(),
-            Wrap::Log { number, salt } => {
-                let (version, number) = (self.version.to_le_bytes(), number.to_le_bytes());
+            Wrap::Log { version, number, salt } => {
+                let (version, number) = (version.to_le_bytes(), number.to_le_bytes());
                 let header = [&b"SEEKLWAL"[..], &version, &number, &salt.to_le_bytes()].concat();
                 [with_checksum(header), body].concat()
             }
@@ -118,16 +144,11 @@ impl Encoder<'_> {
         }
     }
 
-    fn with_trailer(&self, magic: &[u8; 8], word: u64, contents: Vec<u8>) -> Vec<u8> {
-        let trailer = [&word.to_le_bytes()[..], &self.version.to_le_bytes(), magic].concat();
-        [contents, with_checksum(trailer)].concat()
-    }
-
     fn value_checksum(&self, pointer: &[Field]) -> u32 {
         let [Field::Varint(file), Field::Varint(offset), Field::Varint(len), ..] = pointer else {
             return 0;
         };
-        let file = self.done.get(&format!("seekless-{file:06}.values"));
+        let file = self.done.get(&file_name(*file, "values"));
         file.and_then(|file| file.get(*offset as usize..)?.get(..*len as usize)).map_or(0, hash)
     }
 }
@@ -141,6 +162,11 @@ fn varint(value: u64) -> Vec<u8> {
 
 fn with_checksum(bytes: Vec<u8>) -> Vec<u8> {
     [&bytes[..], &hash(&bytes).to_le_bytes()].concat()
+}
+
+fn with_trailer(magic: &[u8; 8], version: u32, word: u64, contents: Vec<u8>) -> Vec<u8> {
+    let trailer = [&word.to_le_bytes()[..], &version.to_le_bytes(), magic].concat();
+    [contents, with_checksum(trailer)].concat()
 }
 
 pub fn sectors_in(frame_len: usize) -> usize {

@@ -1,6 +1,7 @@
 //! Everything that reads a database's files. Any answer or error will do, but not a panic.
 
 use seekless::{Db, Error, Keyspace, Result};
+use seekless_tests::released::user;
 use seekless_tests::{Scratch, key, small_buffer};
 
 /// Far more than the specimen has. A scan that gets this far goes round in circles.
@@ -44,7 +45,8 @@ fn keyspaces(db: &Db) -> Vec<Keyspace> {
 
 fn read(db: &Db) -> bool {
     let named = ["", "ada/1", "zoe/1", "large", "large and compressed"].map(Vec::from);
-    let keys = Vec::from_iter((0..131).map(key).chain(named));
+    let users = (0..400).step_by(17).map(|number| user(number).into_bytes());
+    let keys = Vec::from_iter((0..131).map(key).chain(named).chain(users));
     for keyspace in keyspaces(db) {
         for key in &keys {
             allow(keyspace.get(key));

@@ -5,17 +5,19 @@
 mod decode;
 mod encode;
 mod exercise;
+mod ids;
 mod mutate;
+mod specimens;
 
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use seekless::Db;
-use seekless_tests::{CountingAllocator, Outcome, Scratch, Specimen, assert_fails, child};
+use seekless_tests::{CountingAllocator, Outcome, Scratch, assert_fails, child};
 use seekless_tests::{quick_or_long, small_buffer, without_hanging};
 
 use decode::decode;
-use encode::{Field, Wrap, encode_all};
+use encode::{Field, Files, Wrap, encode_all};
 
 #[global_allocator]
 static ALLOCATOR: CountingAllocator = CountingAllocator;
@@ -23,28 +25,31 @@ static ALLOCATOR: CountingAllocator = CountingAllocator;
 /// About 255 times the specimen's size, which is the most that LZ4 can expand it.
 const MAX_MEMORY_BYTES: usize = 4 << 20;
 
-fn decode_all(specimen: &Specimen) -> BTreeMap<String, Field> {
-    specimen.files.iter().map(|(name, bytes)| (name.clone(), decode(name, bytes))).collect()
+fn decode_all(files: &Files) -> BTreeMap<String, Field> {
+    files.iter().map(|(name, bytes)| (name.clone(), decode(name, bytes))).collect()
 }
 
 #[test]
 fn the_documented_formats_give_the_very_bytes_that_were_written() -> Outcome {
-    let specimen = Specimen::build()?;
-    for (name, bytes) in encode_all(&decode_all(&specimen), |_| 1) {
-        assert!(bytes == specimen.files[&name], "{name} differs");
+    for files in [specimens::format_2()?, specimens::format_1(), specimens::upgraded()?] {
+        for (name, bytes) in encode_all(&decode_all(&files)) {
+            assert!(bytes == files[&name], "{name} differs");
+        }
     }
     Ok(())
 }
 
 #[test]
 fn a_newer_version_of_any_file_is_refused_and_left_alone() -> Outcome {
-    let fields = decode_all(&Specimen::build()?);
-    for newer in fields.keys() {
-        let files = encode_all(&fields, |name| if name == newer { 2 } else { 1 });
+    let intact = decode_all(&specimens::format_2()?);
+    for newer in intact.keys() {
+        let mut fields = intact.clone();
+        fields.get_mut(newer).unwrap().set_version(3);
+        let files = encode_all(&fields);
         let scratch = Scratch::holding(&files);
         for read_only in [false, true] {
             let opened = scratch.open(small_buffer().read_only(read_only));
-            assert_fails!(opened, UnsupportedFormat { file, version: 2 } if file.ends_with(newer));
+            assert_fails!(opened, UnsupportedFormat { file, version: 3 } if file.ends_with(newer));
         }
         // A salvage has no use for rebuilt filters.
         if !newer.ends_with(".filters") {
@@ -58,10 +63,10 @@ fn a_newer_version_of_any_file_is_refused_and_left_alone() -> Outcome {
 
 #[test]
 fn a_wrong_key_count_is_damage_and_does_not_keep_filters_rebuilding() -> Outcome {
-    let intact = decode_all(&Specimen::build()?);
+    let intact = decode_all(&specimens::format_2()?);
     for name in intact.keys().filter(|name| name.ends_with(".table")) {
         let mut fields = intact.clone();
-        let Some(Field::Group(Wrap::Table { blocks }, frames)) = fields.get_mut(name) else {
+        let Some(Field::Group(Wrap::Table { blocks, .. }, frames)) = fields.get_mut(name) else {
             panic!()
         };
         let Field::Group(_, properties) = &mut frames[*blocks] else { panic!() };
@@ -72,7 +77,7 @@ fn a_wrong_key_count_is_damage_and_does_not_keep_filters_rebuilding() -> Outcome
         };
         // Few enough for the filter to seem too large, but not for the table to be merged away.
         *keys /= 3;
-        let scratch = Scratch::holding(&encode_all(&fields, |_| 1));
+        let scratch = Scratch::holding(&encode_all(&fields));
         assert_eq!(without_hanging(move || exercise::exercise(&scratch, 0)), Some(false));
     }
     Ok(())
@@ -103,30 +108,44 @@ fn value_files() -> Outcome {
     fuzz(".values", quick_or_long(50, 3000))
 }
 
+#[test]
+fn manifests_of_an_upgraded_database() -> Outcome {
+    child::alone(|| fuzz_files(&specimens::upgraded()?, ".manifest", quick_or_long(100, 5000)))
+}
+
 fn fuzz(suffix: &str, cases: u64) -> Outcome {
     child::alone(|| {
-        let intact = decode_all(&Specimen::build()?);
-        let names = Vec::from_iter(intact.keys().filter(|name| name.ends_with(suffix)));
-        let (mut opened, mut sound, mut most_bytes) = (0, 0, 0);
-        for seed in 0..cases {
-            let (mut fields, mut rng) = (intact.clone(), Rng::with_seed(seed));
-            let name = names[rng.usize(..names.len())];
-            for _ in 0..rng.usize(1..4).min(rng.usize(1..4)) {
-                mutate::mutate(fields.get_mut(name).unwrap(), &mut rng);
-            }
-            let (files, _case) = (encode_all(&fields, |_| 1), Case { name, seed });
-            let (is_sound, peak_bytes) = CountingAllocator::peak_bytes_of(|| {
-                without_hanging(move || exercise::exercise(&Scratch::holding(&files), seed))
-            });
-            assert!(peak_bytes <= MAX_MEMORY_BYTES, "it took {peak_bytes} bytes of memory");
-            opened += u64::from(is_sound.is_some());
-            sound += u64::from(is_sound == Some(true));
-            most_bytes = most_bytes.max(peak_bytes);
-        }
-        eprintln!("{suffix}: {cases} cases, {opened} opened, {sound} verified, {most_bytes} bytes");
-        assert!(0 < sound && sound < cases, "the mutations miss the decoding");
-        Ok(())
+        fuzz_files(&specimens::format_2()?, suffix, cases)?;
+        fuzz_files(&specimens::format_1(), suffix, cases / 2)
     })
+}
+
+fn fuzz_files(files: &Files, suffix: &str, cases: u64) -> Outcome {
+    let intact = decode_all(files);
+    let names = Vec::from_iter(intact.keys().filter(|name| name.ends_with(suffix)));
+    let mut opened = 0;
+    let mut sound = 0;
+    let mut most_bytes = 0;
+    for seed in 0..cases {
+        let mut fields = intact.clone();
+        let mut rng = Rng::with_seed(seed);
+        let name = names[rng.usize(..names.len())];
+        for _ in 0..rng.usize(1..4).min(rng.usize(1..4)) {
+            mutate::mutate(fields.get_mut(name).unwrap(), &mut rng);
+        }
+        let files = encode_all(&fields);
+        let _case = Case { name, seed };
+        let (is_sound, peak_bytes) = CountingAllocator::peak_bytes_of(|| {
+            without_hanging(move || exercise::exercise(&Scratch::holding(&files), seed))
+        });
+        assert!(peak_bytes <= MAX_MEMORY_BYTES, "it took {peak_bytes} bytes of memory");
+        opened += u64::from(is_sound.is_some());
+        sound += u64::from(is_sound == Some(true));
+        most_bytes = most_bytes.max(peak_bytes);
+    }
+    eprintln!("{suffix}: {cases} cases, {opened} opened, {sound} verified, {most_bytes} bytes");
+    assert!(0 < sound && sound < cases, "the mutations miss the decoding");
+    Ok(())
 }
 
 /// Names the case that failed.
