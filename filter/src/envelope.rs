@@ -18,6 +18,7 @@ pub(crate) enum Kind {
     Scalable = 5,
     Cuckoo = 6,
     Quotient = 7,
+    Dense = 8,
 }
 
 impl Kind {
@@ -35,6 +36,7 @@ const fn kind_name(code: u8) -> &'static str {
         5 => "scalable Bloom filter",
         6 => "cuckoo filter",
         7 => "quotient filter",
+        8 => "dense filter",
         _ => "filter of an unknown kind",
     }
 }

@@ -3,18 +3,18 @@
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 mod line;
+#[cfg(all(target_arch = "aarch64", target_endian = "little"))]
+mod neon;
 
 use std::fmt;
 
 use crate::envelope::{Kind, Reader, Writer};
 use crate::error::{check_range, check_saved};
 use crate::hash::spread;
-use crate::{Error, Filter, KeyHash, memory, sizing};
+use crate::memory::PREFETCH_DISTANCE;
+use crate::{Error, Filter, KeyHash, LineProbe, memory, sizing};
 pub(crate) use line::{LINE_BITS, MAX_PROBES};
 use line::{LINE_BYTES, Line};
-
-/// How many keys ahead a bulk operation prefetches.
-const PREFETCH_DISTANCE: usize = 32;
 
 /// A Bloom filter that keeps all the bits of a key in one 64-byte cache line.
 ///
@@ -43,26 +43,6 @@ pub struct BlockedBloom {
     #[cfg(target_arch = "x86_64")]
     avx2: Option<avx2::Avx2Probes>,
     keys: u64,
-}
-
-/// What a query of a [`BlockedBloom`] looks at. See [`BlockedBloom::inspect`].
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct LineProbe {
-    /// The index of the key's line.
-    pub line: usize,
-    /// The line's 512 bits. Position `p` is bit `p % 64` of word `p / 64`.
-    pub bits: [u64; 8],
-    /// The probed positions, in probe order. A position may repeat.
-    pub positions: Vec<u16>,
-}
-
-impl LineProbe {
-    /// Whether the line's bit at `position` is set. False past the end of the line.
-    pub fn is_set(&self, position: u16) -> bool {
-        let word = self.bits.get(usize::from(position / 64));
-        word.is_some_and(|word| word >> (position % 64) & 1 == 1)
-    }
 }
 
 impl BlockedBloom {
@@ -131,6 +111,10 @@ impl BlockedBloom {
         if let Some(avx2) = self.avx2 {
             return avx2.all_set(line, hash.pattern);
         }
+        #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
+        if let Some(found) = neon::all_set(line, hash.pattern, self.probes) {
+            return found;
+        }
         line.contains(hash.pattern, self.probes)
     }
 
@@ -165,6 +149,7 @@ impl BlockedBloom {
             line,
             bits: self.lines[line].0,
             positions: positions.map(|position| position as u16).collect(),
+            parities: None,
         }
     }
 

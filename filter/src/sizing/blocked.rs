@@ -8,11 +8,10 @@
 
 use std::sync::LazyLock;
 
-use super::{MAX_BITS_PER_KEY, clamp_bits};
+use super::{WHOLE_BITS, clamp_bits, least_bits_for_rate};
 use crate::blocked::{LINE_BITS, MAX_PROBES};
 
 const TERMS: usize = MAX_PROBES as usize + 1;
-const WHOLE_BITS: usize = MAX_BITS_PER_KEY as usize + 1;
 
 /// `WEIGHTS[k][i]` is (-1)^i times the expected number of `i`-bit subsets among `k` random probes.
 static WEIGHTS: [[f64; TERMS]; TERMS] = {
@@ -88,16 +87,10 @@ pub fn blocked_rate(bits_per_key: f64) -> f64 {
 
 /// The fewest bits per key, to within a thousandth, at which [`blocked_rate`] is at most `rate`.
 ///
-/// It is 0 for a rate of 1 or NaN, and [`MAX_BITS_PER_KEY`] for one too low to reach.
+/// It is 0 for a rate of 1 or NaN, and [`MAX_BITS_PER_KEY`](super::MAX_BITS_PER_KEY) for one too low
+/// to reach.
 pub fn blocked_bits_for_rate(rate: f64) -> f64 {
-    let whole_bits = RATES.partition_point(|&reached| reached > rate);
-    if whole_bits == 0 || whole_bits == WHOLE_BITS {
-        return clamp_bits(whole_bits as f64);
-    }
-    (1..=10).fold(whole_bits as f64, |enough, halvings| {
-        let fewer = enough - 0.5_f64.powi(halvings);
-        if blocked_rate(fewer) <= rate { fewer } else { enough }
-    })
+    least_bits_for_rate(rate, &RATES, blocked_rate)
 }
 
 #[cfg(test)]

@@ -5,17 +5,18 @@ use std::fmt::Debug;
 use fastrand::Rng;
 use seekless_filter::*;
 
+use crate::dense::dense;
 use crate::hyperloglog::sketch;
 use crate::{filled, hash, seeds};
 
 const HEADER_BYTES: usize = 6;
 
-fn unsealed(mut frame: Vec<u8>) -> Vec<u8> {
+pub fn unsealed(mut frame: Vec<u8>) -> Vec<u8> {
     frame.truncate(frame.len() - 4);
     frame
 }
 
-fn sealed(mut bytes: Vec<u8>) -> Vec<u8> {
+pub fn sealed(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
     bytes
 }
@@ -122,6 +123,50 @@ fn wrong_sketches_never_panic() {
     assert!(loaded > 100);
 }
 
+#[test]
+fn wrong_dense_filters_never_panic() {
+    let mut outcomes = [0; 2];
+    for (seed, mut random) in seeds(3_000) {
+        let saved = dense(0..random.u64(..150), 10.0).to_bytes();
+        let bytes = mutated(saved, &mut random);
+        let loaded = DenseFilter::from_bytes(&bytes);
+        outcomes[usize::from(loaded.is_ok())] += 1;
+        if let Ok(filter) = loaded {
+            assert_is_usable(&filter, &bytes, &format!("seed {seed}"));
+        }
+    }
+    assert!(outcomes.iter().all(|&count| count > 300), "refused and loaded: {outcomes:?}");
+}
+
+#[test]
+fn every_value_of_every_byte_of_a_dense_filter_is_safe() {
+    let saved = dense(0..60, 10.0).to_bytes();
+    for (index, change) in (0..saved.len()).flat_map(|index| (1..=255).map(move |by| (index, by))) {
+        let mut changed = saved.clone();
+        changed[index] ^= change;
+        let case = format!("byte {index} ^ {change}");
+        assert!(matches!(DenseFilter::from_bytes(&changed), Err(Error::Corrupt(_))), "{case}");
+
+        let resealed = sealed(unsealed(changed));
+        let loaded = DenseFilter::from_bytes(&resealed);
+        assert_eq!(loaded.is_ok(), index >= HEADER_BYTES, "{case}");
+        if let Ok(filter) = loaded {
+            assert_is_usable(&filter, &resealed, &case);
+        }
+    }
+}
+
+fn assert_is_usable(filter: &DenseFilter, loaded_from: &[u8], case: &str) {
+    for key in (0..4).map(hash) {
+        let parities = filter.inspect(key).parities.unwrap();
+        assert_eq!(filter.contains_hash(key), parities.found == parities.expected, "{case}");
+    }
+    for rate in [filter.predicted_rate(), filter.actual_rate()] {
+        assert!((0.0..=1.0).contains(&rate), "{case}: {filter:?}");
+    }
+    assert_eq!(filter.to_bytes(), loaded_from, "{case}");
+}
+
 fn assert_damage_is_noticed<T>(saved: &[u8], load: fn(&[u8]) -> Result<T, Error>) {
     let is_corrupt = |bytes: &[u8]| matches!(load(bytes), Err(Error::Corrupt(_)));
     for bit in 0..8 * saved.len() {
@@ -146,10 +191,22 @@ fn damage_to_a_sketch_is_noticed() {
 }
 
 #[test]
+fn damage_to_a_dense_filter_is_noticed() {
+    for keys in [0, 200] {
+        assert_damage_is_noticed(&dense(0..keys, 10.0).to_bytes(), DenseFilter::from_bytes);
+    }
+    let mut no_lines = dense(0..0, 10.0).to_bytes();
+    no_lines.truncate(HEADER_BYTES + 8);
+    assert_eq!(DenseFilter::from_bytes(&sealed(no_lines)), Err(Error::Corrupt("it has no lines")));
+}
+
+#[test]
 fn another_kind_or_version_is_named() {
     let saved = filled::<CuckooFilter>(5, 0.01).to_bytes();
     let message = BlockedBloom::from_bytes(&saved).unwrap_err().to_string();
     assert_eq!(message, "the bytes hold a cuckoo filter, not a blocked Bloom filter");
+    let message = BlockedBloom::from_bytes(&dense(0..5, 10.0).to_bytes()).unwrap_err().to_string();
+    assert_eq!(message, "the bytes hold a dense filter, not a blocked Bloom filter");
 
     let mut newer = unsealed(saved);
     newer[4] = 2;

@@ -16,6 +16,7 @@ macro_rules! for_each_kind {
     };
 }
 
+mod dense;
 mod format;
 mod hyperloglog;
 mod loading;
@@ -26,10 +27,13 @@ mod sizing;
 use fastrand::Rng;
 use seekless_filter::{Filter, KeyHash};
 
+fn is_long() -> bool {
+    std::env::var("SEEKLESS_LONG").is_ok_and(|value| value == "1")
+}
+
 /// Scales an amount of work for a long run.
 fn effort(quick: u64) -> u64 {
-    let is_long = std::env::var("SEEKLESS_LONG").is_ok_and(|value| value == "1");
-    if is_long { quick * 20 } else { quick }
+    if is_long() { quick * 20 } else { quick }
 }
 
 /// Each seed, with a generator that starts from it.

@@ -7,7 +7,7 @@ use crate::{effort, filled, hash};
 /// A way to turn numbers into keys that a weak hash would handle badly.
 type Shape = fn(u64) -> KeyHash;
 
-const SHAPES: [Shape; 3] = [hash, little_endian, long_prefix];
+pub const SHAPES: [Shape; 3] = [hash, little_endian, long_prefix];
 
 fn little_endian(number: u64) -> KeyHash {
     KeyHash::of(&number.to_le_bytes())
