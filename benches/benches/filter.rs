@@ -1,4 +1,4 @@
-//! The blocked Bloom filter, alone and beside the `fastbloom` crate.
+//! The blocked Bloom and dense filters, beside `fastbloom` and the binary fuse filter of `xorf`.
 //!
 //! `cargo bench -p seekless-benches --bench filter --features fastbloom`
 
@@ -6,18 +6,22 @@ use std::cell::LazyCell;
 use std::hint::black_box;
 use std::time::Duration;
 
-use criterion::measurement::WallTime;
-use criterion::{BenchmarkGroup, Criterion, SamplingMode, Throughput};
-use seekless_filter::{BlockedBloom, HyperLogLog, KeyHash, sizing};
+use criterion::{Criterion, SamplingMode, Throughput};
+use seekless_filter::{BlockedBloom, DenseFilter, HyperLogLog, KeyHash, sizing};
+use xorf::{BinaryFuse8, Filter as _};
 
 const BITS_PER_KEY: f64 = 10.0;
 const KEY_COUNTS: [usize; 3] = [100_000, 10_000_000, 100_000_000];
 /// Enough that neither the caches nor the branch predictor can learn the queries.
 const QUERIES: usize = 4_000_000;
 
+fn key_hash(number: usize) -> KeyHash {
+    KeyHash::of(&(number as u128).to_be_bytes())
+}
+
 /// Even numbers are present and odd ones absent.
-fn hashes(count: usize, parity: u128) -> impl Iterator<Item = KeyHash> {
-    (0..count as u128).map(move |number| KeyHash::of(&(2 * number + parity).to_be_bytes()))
+fn hashes(count: usize, parity: usize) -> impl Iterator<Item = KeyHash> {
+    (0..count).map(move |number| key_hash(2 * number + parity))
 }
 
 fn present(count: usize) -> impl Iterator<Item = KeyHash> {
@@ -37,60 +41,126 @@ fn full_filter(keys: usize) -> BlockedBloom {
     filter
 }
 
-/// Each contender counts the hashes that it takes for present.
-fn blocked(keys: usize) -> impl Fn(&[KeyHash]) -> usize {
-    let filter = full_filter(keys);
-    move |hashes| hashes.iter().filter(|&&hash| filter.contains_hash(hash)).count()
+fn dense_filter(hashes: &[KeyHash]) -> DenseFilter {
+    DenseFilter::from_hashes(hashes, BITS_PER_KEY).expect("the size is in range")
 }
 
-fn blocked_in_bulk(keys: usize) -> impl Fn(&[KeyHash]) -> usize {
+/// Its size cannot be chosen. Of those that `xorf` offers, this is the nearest to ours.
+fn fuse_filter(hashes: &[u64]) -> BinaryFuse8 {
+    BinaryFuse8::try_from(hashes).expect("the hashes are distinct")
+}
+
+/// Counts the hashes that a filter takes for present.
+type Count = Box<dyn Fn(&[KeyHash]) -> usize>;
+
+/// Builds a filter of so many keys, and gives its size in bytes.
+type Contender = fn(usize) -> (usize, Count);
+
+const CONTENDERS: &[(&str, Contender)] = &[
+    ("blocked", blocked),
+    ("blocked in bulk", blocked_in_bulk),
+    ("dense", dense),
+    ("dense in bulk", dense_in_bulk),
+    ("binary fuse", binary_fuse),
+    #[cfg(feature = "fastbloom")]
+    ("fastbloom", fastbloom),
+];
+
+fn one_by_one(contains: impl Fn(KeyHash) -> bool + 'static) -> Count {
+    Box::new(move |hashes| hashes.iter().filter(|&&hash| contains(hash)).count())
+}
+
+fn blocked(keys: usize) -> (usize, Count) {
     let filter = full_filter(keys);
-    move |hashes| filter.contains_hashes(hashes).filter(|&found| found).count()
+    (filter.size_bytes(), one_by_one(move |hash| filter.contains_hash(hash)))
+}
+
+fn blocked_in_bulk(keys: usize) -> (usize, Count) {
+    let filter = full_filter(keys);
+    let size_bytes = filter.size_bytes();
+    (size_bytes, Box::new(move |hashes| filter.contains_hashes(hashes).map(usize::from).sum()))
+}
+
+fn dense(keys: usize) -> (usize, Count) {
+    let filter = dense_filter(&present(keys).collect::<Vec<_>>());
+    (filter.size_bytes(), one_by_one(move |hash| filter.contains_hash(hash)))
+}
+
+fn dense_in_bulk(keys: usize) -> (usize, Count) {
+    let filter = dense_filter(&present(keys).collect::<Vec<_>>());
+    let size_bytes = filter.size_bytes();
+    (size_bytes, Box::new(move |hashes| filter.contains_hashes(hashes).map(usize::from).sum()))
+}
+
+fn binary_fuse(keys: usize) -> (usize, Count) {
+    let filter = fuse_filter(&present(keys).map(KeyHash::to_u64).collect::<Vec<_>>());
+    (filter.len(), one_by_one(move |hash| filter.contains(&hash.to_u64())))
 }
 
 /// The same memory and the same hashes, with the probe count that `fastbloom` chooses.
 #[cfg(feature = "fastbloom")]
-fn fastbloom(keys: usize) -> impl Fn(&[KeyHash]) -> usize {
-    let bits = empty_filter(keys).size_bytes() * 8;
-    let mut filter = fastbloom::BloomFilter::with_num_bits(bits).expected_items(keys);
+fn fastbloom(keys: usize) -> (usize, Count) {
+    let size_bytes = empty_filter(keys).size_bytes();
+    let mut filter = fastbloom::BloomFilter::with_num_bits(size_bytes * 8).expected_items(keys);
     for hash in present(keys) {
         filter.insert_hash(hash.to_u64());
     }
-    move |hashes| hashes.iter().filter(|hash| filter.contains_hash(hash.to_u64())).count()
+    (size_bytes, one_by_one(move |hash| filter.contains_hash(hash.to_u64())))
 }
 
-/// Times one filter on the `absent` keys, and prints its error rate. It is built only if selected.
-fn time_queries<Count: Fn(&[KeyHash]) -> usize>(
-    group: &mut BenchmarkGroup<WallTime>,
-    name: &str,
-    build: fn(usize) -> Count,
-    keys: usize,
-    absent: &[KeyHash],
-) {
-    let filter = LazyCell::new(|| {
-        let count_found = build(keys);
-        let added: Vec<_> = present(keys.min(QUERIES)).collect();
-        assert_eq!(count_found(&added), added.len(), "{name} lost a key");
-        let errors = count_found(absent);
-        let percent = 100.0 * errors as f64 / absent.len() as f64;
-        println!("\n{name}, {keys} keys: {percent:.3}% false positives");
-        (count_found, errors)
-    });
-    group.bench_function(format!("{keys}/{name}"), |bencher| {
-        let (count_found, errors) = &*filter;
-        bencher.iter(|| assert_eq!(count_found(black_box(absent)), *errors));
-    });
-}
-
-fn absent_keys(criterion: &mut Criterion) {
+/// Times each filter on absent and on present keys, and prints its size and its error rate. A
+/// filter is built only if it is selected.
+fn queries(criterion: &mut Criterion) {
     let absent: Vec<_> = hashes(QUERIES, 1).collect();
-    let mut group = criterion.benchmark_group("absent");
+    let mut group = criterion.benchmark_group("query");
     group.throughput(Throughput::Elements(QUERIES as u64)).sampling_mode(SamplingMode::Flat);
     for keys in KEY_COUNTS {
-        time_queries(&mut group, "blocked", blocked, keys, &absent);
-        time_queries(&mut group, "bulk", blocked_in_bulk, keys, &absent);
-        #[cfg(feature = "fastbloom")]
-        time_queries(&mut group, "fastbloom", fastbloom, keys, &absent);
+        let added: Vec<_> = (0..QUERIES).map(|index| key_hash(2 * (index % keys))).collect();
+        for (name, build) in CONTENDERS {
+            let filter = LazyCell::new(|| {
+                let (size_bytes, count_found) = build(keys);
+                assert_eq!(count_found(&added), QUERIES, "{name} lost a key");
+                let errors = count_found(&absent);
+                let bits = 8.0 * size_bytes as f64 / keys as f64;
+                let percent = 100.0 * errors as f64 / QUERIES as f64;
+                println!("\n{name}, {keys} keys: {bits:.1} bits, {percent:.3}% false positives");
+                (count_found, errors)
+            });
+            group.bench_function(format!("{keys}/{name}/absent"), |bencher| {
+                let (count_found, errors) = &*filter;
+                bencher.iter(|| assert_eq!(count_found(black_box(&absent)), *errors));
+            });
+            group.bench_function(format!("{keys}/{name}/present"), |bencher| {
+                let (count_found, _) = &*filter;
+                bencher.iter(|| assert_eq!(count_found(black_box(&added)), QUERIES));
+            });
+        }
+    }
+}
+
+/// Building from hashes that are already in memory.
+fn builds(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("build");
+    group.sampling_mode(SamplingMode::Flat);
+    for keys in KEY_COUNTS {
+        let hashes = LazyCell::new(|| present(keys).collect::<Vec<_>>());
+        group.throughput(Throughput::Elements(keys as u64));
+        group.bench_function(format!("{keys}/blocked"), |bencher| {
+            let hashes = hashes.as_slice();
+            bencher.iter(|| {
+                let mut filter = empty_filter(keys);
+                filter.insert_hashes(hashes);
+                filter
+            });
+        });
+        group.bench_function(format!("{keys}/dense"), |bencher| {
+            let hashes = hashes.as_slice();
+            bencher.iter(|| dense_filter(hashes));
+        });
+        group.bench_function(format!("{keys}/binary fuse"), |bencher| {
+            let hashes: Vec<_> = hashes.iter().map(|hash| hash.to_u64()).collect();
+            bencher.iter(|| fuse_filter(&hashes));
+        });
     }
 }
 
@@ -113,6 +183,7 @@ fn one_table(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("table");
     group.throughput(Throughput::Elements(hashes.len() as u64));
     group.bench_function("build filter", |bencher| bencher.iter(build));
+    group.bench_function("build dense filter", |bencher| bencher.iter(|| dense_filter(&hashes)));
     group.bench_function("build sketch", |bencher| bencher.iter(sketch));
     group.throughput(Throughput::Bytes(saved.len() as u64));
     group.bench_function("load filter", |bencher| bencher.iter(load));
@@ -127,6 +198,9 @@ fn sizing_calls(criterion: &mut Criterion) {
     group.bench_function("blocked_bits_for_rate", |bencher| {
         bencher.iter(|| sizing::blocked_bits_for_rate(black_box(0.01)));
     });
+    group.bench_function("dense_rate", |bencher| {
+        bencher.iter(|| sizing::dense_rate(black_box(BITS_PER_KEY)));
+    });
 }
 
 fn main() {
@@ -135,7 +209,8 @@ fn main() {
         .warm_up_time(Duration::from_millis(300))
         .measurement_time(Duration::from_millis(2_000))
         .configure_from_args();
-    absent_keys(&mut criterion);
+    queries(&mut criterion);
+    builds(&mut criterion);
     one_table(&mut criterion);
     sizing_calls(&mut criterion);
     criterion.final_summary();
