@@ -58,8 +58,8 @@ use solve::Solver;
 ///
 /// | | |
 /// |---|---|
-/// | A query | One cache miss at most. In the cache, about twice the time of a blocked Bloom filter, or three times for a present key without AVX-512. |
-/// | Building | Time in proportion to the keys: about 30 ns each with AVX2 at 10 bits per key, and up to 150 ns at 1 or 2 bits. |
+/// | A query | One cache miss at most. In the cache, about twice the time of a blocked Bloom filter with AVX-512. With AVX2 alone, a present key takes three times. |
+/// | Building | Time in proportion to the keys: about 30 ns each with AVX2 at 10 bits per key, and 4 to 9 times that at 2 bits or 1. |
 /// | Memory while building | 10 bytes per key beside the hashes. Up to 8 more in a filter under 128 KiB, or if the keys crowd into a few lines. |
 ///
 /// Below about 2 bits per key, a blocked Bloom filter errs less.
