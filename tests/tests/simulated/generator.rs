@@ -7,6 +7,7 @@ use fastrand::Rng;
 use seekless::Durability;
 use seekless::sim::Fault;
 
+use crate::clock::{DAY_MILLIS, HOUR};
 use crate::data::{Key, Span, Value};
 use crate::history::{Move, Read, Slot, Source, Step, Write};
 use crate::model::Space;
@@ -36,6 +37,9 @@ const STEPS: &[(u32, Maker<Step>)] = &[
     (5, |_| Step::Follow),
     (4, |_| Step::CheckAll),
     (20, |g| Step::Advance { millis: g.random.u64(..40) }),
+    (1, |g| Step::Advance { millis: HOUR.as_millis() as u64 / g.pick(&[1, 2, 30]) }),
+    (6, Generator::leap),
+    (4, |_| Step::CorrectClock),
     (8, |g| Step::Ticks(g.pick(&[1, 1, 7, 62]))),
     (60, |g| Step::Jobs(g.random.u32(1..=4))),
     (4, |_| Step::Sync),
@@ -50,6 +54,7 @@ const STEPS: &[(u32, Maker<Step>)] = &[
     (2, |_| Step::Verify),
     (2, |_| Step::Checkpoint),
     (1, |_| Step::CheckpointFollower),
+    (1, |_| Step::FollowCrashes),
     (1, |_| Step::Salvage),
     (2, |_| Step::Reopen),
     (1, |_| Step::ReopenWithoutOperator),
@@ -96,7 +101,8 @@ impl Generator {
         (0..len).map(step).collect()
     }
 
-    /// Transactions that each race one write, which an even mix of steps seldom lines up.
+    /// Transactions that each race a write, the clock or a compaction filter, which an even mix of
+    /// steps seldom lines up.
     pub fn races(seed: u64, count: usize) -> Vec<Step> {
         let mut g = Self {
             random: Rng::with_seed(seed),
@@ -105,18 +111,41 @@ impl Generator {
             large_percent: 0,
             write_weights: vec![1; WRITES.len()],
         };
-        let race = |_| {
-            [
-                Step::Write(g.write()),
-                Step::Begin(0),
-                Step::Read(Source::Transaction(0), g.space(), g.read()),
-                Step::Write(g.write()),
-                g.pick(&[Step::Sync, Step::Flush, Step::Compact]),
-                Step::WriteIn(0, g.write()),
-                Step::Commit(0),
-            ]
-        };
-        (0..count).flat_map(race).collect()
+        (0..count).flat_map(|_| g.race()).collect()
+    }
+
+    fn race(&mut self) -> Vec<Step> {
+        let mut steps = self.several(1..=3, |g| Step::Write(g.write()));
+        steps.push(self.rival());
+        if self.spaces == [Space::Filtered] && self.random.bool() {
+            steps.push(Step::PauseCompaction(Some(Span::ALL)));
+        }
+        steps.push(Step::Begin(0));
+        steps.extend(self.several(0..=1, |g| Step::WriteIn(0, g.write())));
+        let read = Step::Read(Source::Transaction(0), self.space(), self.read());
+        steps.push(read.clone());
+        steps.extend(self.several(1..=3, Self::rival));
+        steps.push(self.pick(&[Step::Sync, Step::Flush, Step::Compact]));
+        steps.extend(self.several(0..=1, Self::rival));
+        steps.extend(self.random.bool().then_some(read));
+        steps.extend([Step::WriteIn(0, self.write()), Step::Commit(0)]);
+        steps
+    }
+
+    fn rival(&mut self) -> Step {
+        match self.random.u8(..6) {
+            0..2 => Step::Write(self.write()),
+            2..4 => Step::Advance { millis: self.random.u64(..100) },
+            4 => self.leap(),
+            _ => Step::CorrectClock,
+        }
+    }
+
+    /// Short leaps cross short lives, and a leap of about a second may or may not be trusted.
+    fn leap(&mut self) -> Step {
+        let distances =
+            self.pick(&[1..=250, 999..=1001, 1002..=2_000_000, DAY_MILLIS..=DAY_MILLIS]);
+        Step::Leap { millis: self.random.i64(distances) * self.pick(&[1, -1]) }
     }
 
     fn fault(&mut self) -> Step {

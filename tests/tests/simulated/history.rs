@@ -36,6 +36,12 @@ pub enum Step {
     Advance {
         millis: u64,
     },
+    /// Moves the clock either way, while no time passes.
+    Leap {
+        millis: i64,
+    },
+    /// Undoes every leap.
+    CorrectClock,
     Ticks(u32),
     Jobs(u32),
     Sync,
@@ -62,6 +68,8 @@ pub enum Step {
     Crash(Fault),
     /// Schedules the first fault after so many operations, and each other in a later recovery.
     Faults(Vec<(Fault, u64)>),
+    /// From now on a read-only handle looks at what each crash leaves, and then the power is cut.
+    FollowCrashes,
     /// Leaves only so much room on the disk.
     Fill {
         free_bytes: u64,

@@ -4,6 +4,7 @@
 //! *setup* of options, and checks every answer. `random` draws histories from seeds, `sweep` puts
 //! each fault at each operation of a fixed one, and `scenarios` has faults that need their own story.
 
+mod clock;
 mod data;
 mod generator;
 mod history;

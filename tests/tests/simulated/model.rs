@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use seekless::{DEFAULT_KEYSPACE, KeyspaceOptions, MergeOperator, Verdict};
 
+use crate::clock::{Clock, DAWN};
 use crate::data::{Interval, Value};
 use crate::history::Write;
 use crate::pause::pause_point;
@@ -102,7 +103,7 @@ impl Row {
         verdict(&self.value) != Verdict::Keep
     }
 
-    fn is_live(&self, now: SystemTime) -> bool {
+    pub fn is_live(&self, now: SystemTime) -> bool {
         self.expires_at.is_none_or(|expiry| now < expiry)
     }
 }
@@ -140,6 +141,18 @@ impl Rows {
         let end = keys.end.as_ref().map_or(Unbounded, |end| Excluded(&end.max(&keys.start)[..]));
         let rows = self.0.range::<[u8], _>((Included(&keys.start[..]), end));
         rows.filter(move |(_, row)| row.is_live(now)).map(|(key, row)| (&key[..], row))
+    }
+
+    /// Every row, expired or not.
+    pub fn stored(&self) -> impl Iterator<Item = (&[u8], &Row)> {
+        self.0.iter().map(|(key, row)| (&key[..], row))
+    }
+
+    /// The rows that are live at `now`, with their expiries taken away.
+    pub fn stopped_at(&self, now: SystemTime) -> Self {
+        let live = self.0.iter().filter(|(_, row)| row.is_live(now));
+        let lasting = live.map(|(key, row)| (key.clone(), Row { expires_at: None, ..row.clone() }));
+        Self(Rc::new(lasting.collect()))
     }
 
     pub fn set(&mut self, key: &[u8], row: Option<Row>) {
@@ -186,15 +199,19 @@ impl State {
         }
     }
 
-    /// The first row in which `found` is neither this state nor what the compaction filter would
-    /// make of it.
-    pub fn difference(&self, found: &Self, now: SystemTime) -> Option<String> {
+    /// The first stored row in which `found` is neither this state nor what a compaction may make
+    /// of it.
+    pub fn difference(&self, found: &Self, clock: &Clock) -> Option<String> {
         Space::ALL.into_iter().find_map(|space| {
             let (ours, theirs) = (self.rows(space), found.rows(space));
             ours.0.keys().chain(theirs.0.keys()).find_map(|key| {
-                let (expected, found) = (ours.get(key, now), theirs.get(key, now));
-                let is_filtered = || expected.and_then(Row::filtered).as_ref() == found;
-                let is_right = expected == found || (space == Space::Filtered && is_filtered());
+                let (expected, found) = (ours.get(key, DAWN), theirs.get(key, DAWN));
+                let is_filtered = || {
+                    space == Space::Filtered && expected.and_then(Row::filtered).as_ref() == found
+                };
+                let expiry = expected.and_then(|row| row.expires_at);
+                let is_removed = || found.is_none() && clock.may_have_removed(expiry);
+                let is_right = expected == found || is_filtered() || is_removed();
                 (!is_right)
                     .then(|| format!("{space:?} {:?}: {found:?}, not {expected:?}", Shown(key)))
             })

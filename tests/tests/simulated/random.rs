@@ -36,7 +36,7 @@ fn deep_trees_give_the_answers_of_the_model() {
 }
 
 #[test]
-fn transactions_conflict_exactly_when_the_model_says() {
+fn transactions_have_a_serial_order_and_conflict_only_with_cause() {
     for seed in seeds().take(if is_long_run() { 300 } else { 20 }) {
         for setup in some_setups(seed, 3) {
             Case { seed, setup, faults: Vec::new(), steps: Generator::races(seed, 40) }.check();

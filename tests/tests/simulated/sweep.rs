@@ -6,6 +6,7 @@ use std::path::Path;
 use seekless::Durability::{PowerLoss, ProcessCrash};
 use seekless::sim::Fault;
 
+use crate::clock::DAY_MILLIS;
 use crate::data::{Key, Span, Value};
 use crate::history::Step;
 use crate::history::Write::{Delete, DeleteRange, Merge, Put, PutWithTtl};
@@ -40,7 +41,8 @@ fn workload() -> Vec<Step> {
         Step::Write(DeleteRange(Plain, Span::Between(Included(Key(22)), Excluded(Key(25))))),
         Step::Flush,
         Step::Advance { millis: 10 },
-        put(Plain, 25),
+        Step::Write(PutWithTtl(Plain, Key(25), Value(9, 1), 1000)),
+        Step::Leap { millis: DAY_MILLIS }, // Nothing that follows may remove that row.
         Step::StageLoad(Some(Append), (2..6).map(row).collect()),
         Step::CommitLoad,
         Step::Compact,
@@ -54,6 +56,7 @@ fn workload() -> Vec<Step> {
         Step::Crash(Fault::Kill),
         put(Plain, 29),
         Step::Reopen,
+        Step::CorrectClock,
         put(Plain, 30),
     ]
 }
@@ -129,6 +132,19 @@ fn kill_at_every_operation_and_then_power_cut_at_every_operation_of_recovery() {
         }
     }
     println!("a kill and then a power cut: {trials} trials");
+}
+
+/// A kill leaves the folder as a reader would find it while the writer is at that operation.
+#[test]
+fn what_a_reader_sees_at_every_operation_survives_a_power_cut() {
+    let steps = [vec![Step::FollowCrashes], workload()].concat();
+    for setup in QUICK_SETUPS {
+        for seed in 0..if is_long_run() { 10 } else { 2 } {
+            for case in at_every_operation(Fault::Kill, case(seed, setup, steps.clone())) {
+                case.check();
+            }
+        }
+    }
 }
 
 /// Recovery deletes what a manifest leaves out, and that manifest may itself be unsynced. Few power

@@ -2,7 +2,7 @@
 
 use seekless::{Db, Error, Result};
 
-use super::reads::{contents, keyspaces_of};
+use super::reads::keyspaces_of;
 use super::{FOLDER, Session, Trial};
 use crate::model::State;
 
@@ -10,7 +10,8 @@ const PARENT: &str = "/backups/latest";
 const COPY: &str = "/backups/latest/db";
 
 pub struct Backup {
-    state: State,
+    /// It holds one of these. As after a crash, a batch whose call failed is whole or absent.
+    states: Vec<State>,
     /// One that was interrupted may fail to open, but may not hold anything else.
     is_finished: bool,
     /// Clearing away a copy that failed is not synced, so it may leave a manifest without tables.
@@ -19,14 +20,19 @@ pub struct Backup {
 
 impl Trial {
     pub(super) fn checkpoint(&mut self, session: &Session) -> Result<()> {
-        self.start_copy(self.state().clone())?;
-        self.make_durable(session.db.checkpoint(COPY))?;
+        self.start_copy(self.oracle.since_acknowledged().into())?;
+        let outcome = session.db.checkpoint(COPY);
+        self.acknowledged(outcome)?;
+        // Once writes have stopped, only the copy can be made durable.
+        if !self.is_hurt {
+            self.oracle.make_durable();
+        }
         self.finish_copy()
     }
 
     pub(super) fn checkpoint_follower(&mut self, session: &Session) -> Result<()> {
         let Some(follower) = &session.follower else { return Ok(()) };
-        self.start_copy(follower.state.clone())?;
+        self.start_copy(vec![follower.state.clone()])?;
         match follower.handle.checkpoint(COPY) {
             Ok(()) => self.finish_copy(),
             outcome => self.beside_writer(outcome),
@@ -38,7 +44,7 @@ impl Trial {
         if self.is_hurt {
             return Ok(());
         }
-        self.start_copy(self.state().clone())?;
+        self.start_copy(vec![self.state().clone()])?;
         self.simulation.kill();
         self.crashes_at_opening = self.simulation.crashes();
         let outcome =
@@ -55,7 +61,7 @@ impl Trial {
     }
 
     pub(super) fn check_copy(&self) -> Result<()> {
-        let Some(Backup { state, is_finished, has_met_failure }) = &self.copy else {
+        let Some(Backup { states, is_finished, has_met_failure }) = &self.copy else {
             return Ok(());
         };
         let db = match self.simulation.open(COPY, self.setup.options().read_only(true)) {
@@ -67,16 +73,18 @@ impl Trial {
             }
             outcome => outcome?,
         };
-        let found = contents(&keyspaces_of(&db)?)?;
-        assert_eq!(state.difference(&found, self.simulation.now()), None, "in the copy");
+        let found = self.stored_rows(&keyspaces_of(&db)?)?;
+        let differences: Option<Vec<_>> =
+            states.iter().map(|state| state.difference(&found, &self.clock)).collect();
+        assert_eq!(differences, None, "in the copy");
         Ok(())
     }
 
-    fn start_copy(&mut self, state: State) -> Result<()> {
+    fn start_copy(&mut self, states: Vec<State>) -> Result<()> {
         self.check_copy()?;
         // There is none before the first copy, or if a power cut took it.
         let _ = self.simulation.remove(PARENT);
-        self.copy = Some(Backup { state, is_finished: false, has_met_failure: false });
+        self.copy = Some(Backup { states, is_finished: false, has_met_failure: false });
         Ok(())
     }
 

@@ -1,11 +1,13 @@
 //! Running one history under one setup. A wrong answer panics.
 
+mod compactions;
 mod copies;
 mod oracle;
 mod reads;
 mod recovery;
 mod scans;
 mod shrink;
+mod transactions;
 mod writes;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -14,6 +16,7 @@ use std::time::Duration;
 use seekless::sim::{Fault, Simulation};
 use seekless::{Db, Error, Keyspace, KeyspaceStats, PrefixRule, Result};
 
+use crate::clock::Clock;
 use crate::data::{Interval, Span};
 use crate::history::{Slot, Step};
 use crate::model::{Rows, Space, State};
@@ -36,6 +39,7 @@ type Keyspaces = BTreeMap<Space, Keyspace>;
 pub struct Trial {
     simulation: Simulation,
     setup: Setup,
+    clock: Clock,
     oracle: Oracle,
     /// Whether each keyspace exists, where that is certain.
     exists: BTreeMap<Space, bool>,
@@ -50,6 +54,7 @@ pub struct Trial {
     is_broken: bool,
     /// Whether anything has failed since the opening, which is the only excuse for an error.
     is_hurt: bool,
+    follows_crashes: bool,
 }
 
 /// An open database and all that is held of it, each beside what it should show.
@@ -59,13 +64,13 @@ struct Session {
     db: Db,
     keyspaces: Keyspaces,
     snapshots: BTreeMap<Slot, reads::Frozen<seekless::Snapshot>>,
-    transactions: BTreeMap<Slot, writes::OpenTransaction>,
+    transactions: BTreeMap<Slot, transactions::OpenTransaction>,
     scans: BTreeMap<Slot, scans::Scan>,
     watchers: BTreeMap<Slot, writes::Watch>,
     load: Option<writes::Load>,
     follower: Option<reads::Frozen<Db>>,
     follower_snapshot: Option<reads::Frozen<seekless::Snapshot>>,
-    /// The keys of each write since the opening, to predict conflicts.
+    /// The keys of each write since the opening, to explain conflicts.
     written: Vec<(Space, Interval)>,
     refusals: u32,
 }
@@ -76,6 +81,7 @@ impl Trial {
         let mut trial = Self {
             simulation: simulation.clone(),
             setup,
+            clock: Clock::new(simulation),
             oracle: Oracle::default(),
             exists: BTreeMap::new(),
             tunings: Space::ALL.map(|space| setup.tuning + space as u8),
@@ -85,6 +91,7 @@ impl Trial {
             crashes_at_opening: 0,
             is_broken: false,
             is_hurt: false,
+            follows_crashes: false,
         };
         let mut session = trial.recover();
         for step in steps {
@@ -100,6 +107,7 @@ impl Trial {
                     trial.check_that_reads_go_on(&mut session);
                 }
                 drop(session);
+                trial.follow_crash();
                 session = trial.recover();
             }
         }
@@ -139,7 +147,9 @@ impl Trial {
             Step::Follow => self.follow(session)?,
             Step::CheckAll => self.check_all(session)?,
 
-            Step::Advance { millis } => self.simulation.advance(Duration::from_millis(millis)),
+            Step::Advance { millis } => self.clock.advance(Duration::from_millis(millis)),
+            Step::Leap { millis } => self.move_clock(session, |clock| clock.leap(millis)),
+            Step::CorrectClock => self.move_clock(session, Clock::correct),
             Step::Ticks(count) => self.tick(db, count),
             Step::Jobs(count) => drop((0..count).all(|_| db.run_background_job())),
             Step::Sync => self.make_durable(db.sync())?,
@@ -173,6 +183,7 @@ impl Trial {
                 self.schedule_next_fault();
             }
             Step::Faults(_) => {}
+            Step::FollowCrashes => self.follows_crashes = true,
             Step::Fill { free_bytes } => {
                 self.simulation.set_capacity_bytes(self.simulation.used_bytes() + free_bytes);
                 (self.is_broken, self.is_hurt) = (true, true);
@@ -231,6 +242,15 @@ impl Trial {
             outcome => {
                 self.acknowledged(outcome).map(|()| panic!("a dropped keyspace took a write"))
             }
+        }
+    }
+
+    fn move_clock(&mut self, session: &mut Session, leap: impl FnOnce(&mut Clock)) {
+        let before = self.clock.now();
+        leap(&mut self.clock);
+        if self.clock.now() < before {
+            // A scan cannot be asked whether it still has a row without moving it.
+            session.scans.retain(|_, scan| self.doubtful_keys(&scan.rows).is_empty());
         }
     }
 

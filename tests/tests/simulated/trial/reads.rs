@@ -30,6 +30,8 @@ struct Reader<'a> {
     through: Through<'a>,
     keyspace: &'a Keyspace,
     rows: Rows,
+    /// The time by which they expire.
+    now: SystemTime,
 }
 
 macro_rules! ask {
@@ -50,23 +52,18 @@ impl Trial {
         space: Space,
         read: &Read,
     ) -> Result<()> {
+        let outcome = self
+            .reader(session, source, space)
+            .and_then(|reader| reader.map(|reader| reader.check(read)).transpose());
         if let Source::Transaction(slot) = source
             && let Some(open) = session.transactions.get_mut(&slot)
-            && open.start.keyspaces.contains_key(&space)
+            && let Ok(Some(seen)) = &outcome
         {
-            let keys = match read {
-                Read::Point(key) => vec![Interval::only(*key)],
-                Read::Many(keys) => keys.iter().copied().map(Interval::only).collect(),
-                Read::Scan(span, _) => vec![span.interval()],
-                Read::Cursor(_) => vec![Interval::default()],
-            };
-            open.reads.extend(keys.into_iter().map(|keys| (space, keys)));
+            open.record.note_read(space, read, seen.clone());
         }
-        let reader = self.reader(session, source, space)?;
-        let outcome = reader.map_or(Ok(()), |reader| reader.check(read, self.simulation.now()));
         match source {
-            Source::Follower | Source::FollowerSnapshot => self.beside_writer(outcome),
-            _ => outcome,
+            Source::Follower | Source::FollowerSnapshot => self.beside_writer(outcome.map(drop)),
+            _ => outcome.map(drop),
         }
     }
 
@@ -80,8 +77,10 @@ impl Trial {
     ) -> Result<()> {
         let is_fragile = matches!(source, Source::Follower | Source::FollowerSnapshot)
             && self.setup.access == Access::FewDescriptors;
-        let scan = self.reader(session, source, space)?.map(|reader| reader.scan(span));
-        session.scans.extend(scan.filter(|_| !is_fragile).map(|scan| (slot, scan)));
+        if !is_fragile {
+            let scan = self.reader(session, source, space)?.map(|reader| reader.scan(span));
+            session.scans.extend(scan.map(|scan| (slot, scan)));
+        }
         Ok(())
     }
 
@@ -141,20 +140,13 @@ impl Trial {
     }
 
     pub(super) fn freeze<T>(&mut self, session: &Session, handle: T) -> Result<Frozen<T>> {
-        self.follow_compaction_filter(session)?;
+        self.follow_compactions(session)?;
         Ok(Frozen { handle, keyspaces: session.keyspaces.clone(), state: self.state().clone() })
     }
 
-    /// The model cannot tell when a row is filtered, so it looks. Once filtered, a row stays so.
-    pub(super) fn follow_compaction_filter(&mut self, session: &Session) -> Result<()> {
-        let Some(keyspace) = session.keyspaces.get(&Space::Filtered) else { return Ok(()) };
-        let (rows, all) = (self.state().rows(Space::Filtered).clone(), Interval::default());
-        for (key, row) in rows.within(&all, self.simulation.now()) {
-            if row.awaits_filter() && keyspace.get(key)?.as_deref() != Some(&row.value) {
-                self.oracle.acknowledged_mut().rows_mut(Space::Filtered).set(key, row.filtered());
-            }
-        }
-        Ok(())
+    /// Every row that is stored, expired or not.
+    pub(super) fn stored_rows(&self, keyspaces: &Keyspaces) -> Result<State> {
+        self.clock.at_dawn(|| contents(keyspaces))
     }
 
     /// A read-only handle cannot stop the writer from deleting a file that it had to close.
@@ -184,26 +176,43 @@ impl Trial {
                 if space == Space::Filtered {
                     self.follow_compaction_filter(session)?;
                 }
+                self.follow_removals(session)?;
                 Some((Through::Keyspace, &session.keyspaces, self.state().clone()))
             }
             Source::Snapshot(slot) => session.snapshots.get(&slot).map(of_snapshot),
             Source::FollowerSnapshot => session.follower_snapshot.as_ref().map(of_snapshot),
             Source::Follower => (session.follower.as_ref())
                 .map(|frozen| (Through::Keyspace, &frozen.keyspaces, frozen.state.clone())),
-            Source::Transaction(slot) => session.transactions.get(&slot).map(|open| {
-                let state = open.state(self.simulation.now());
-                (Through::Transaction(&open.start.handle), &open.start.keyspaces, state)
-            }),
+            Source::Transaction(slot) => {
+                let open = session.transactions.get(&slot);
+                return Ok(open.and_then(|open| {
+                    Some(Reader {
+                        through: Through::Transaction(&open.handle),
+                        keyspace: open.keyspaces.get(&space)?,
+                        rows: open.record.rows(space),
+                        now: open.record.began_at,
+                    })
+                }));
+            }
         };
-        Ok(found.and_then(|(through, keyspaces, state)| {
-            let rows = state.rows(space).clone();
-            Some(Reader { through, keyspace: keyspaces.get(&space)?, rows })
-        }))
+        let Some((through, keyspaces, state)) = found else { return Ok(None) };
+        let Some(keyspace) = keyspaces.get(&space) else { return Ok(None) };
+        let rows = state.rows(space).clone();
+        let mut reader = Reader { through, keyspace, rows, now: self.clock.now() };
+        // Only a transaction keeps the rows that expire while it is open.
+        for key in self.doubtful_keys(&reader.rows) {
+            if !ask!(reader, contains(&key))? {
+                reader.rows.set(&key, None);
+            }
+        }
+        Ok(Some(reader))
     }
 }
 
 impl Reader<'_> {
-    fn check(&self, read: &Read, now: SystemTime) -> Result<()> {
+    /// Returns the keys that decided the answer.
+    fn check(&self, read: &Read) -> Result<Vec<Interval>> {
+        let now = self.now;
         let expected = |key: Key| self.rows.get(&key.bytes(), now).map(|row| Shown(&row.value));
         match *read {
             Read::Point(key) => {
@@ -213,25 +222,28 @@ impl Reader<'_> {
                 assert!(ask!(self, may_contain(bytes)) || expected.is_none(), "may_contain");
                 let explained = ask!(self, explain(bytes))?.value;
                 assert_eq!(explained.as_deref().map(Shown), expected, "explain");
+                Ok(vec![Interval::only(key)])
             }
             Read::Many(ref keys) => {
                 let bytes = Vec::from_iter(keys.iter().map(|key| key.bytes()));
                 let values = ask!(self, multi_get(&bytes))?;
                 let found = Vec::from_iter(values.iter().map(|value| value.as_deref().map(Shown)));
                 assert_eq!(found, Vec::from_iter(keys.iter().copied().map(expected)), "multi_get");
+                Ok(keys.iter().copied().map(Interval::only).collect())
             }
             Read::Scan(span, mut ends) => {
                 let mut scan = self.scan(Some(span));
                 while scan.check(if ends & 1 == 0 { Move::Next } else { Move::Prev }, now)? {
                     ends = ends.rotate_right(1);
                 }
+                Ok(vec![span.interval()])
             }
             Read::Cursor(ref moves) => {
                 let mut scan = self.scan(None);
                 moves.iter().try_for_each(|&motion| scan.check(motion, now).map(drop))?;
+                Ok(scan.seen)
             }
         }
-        Ok(())
     }
 
     fn scan(&self, span: Option<Span>) -> Scan {
@@ -257,7 +269,7 @@ pub fn keyspaces_of(db: &Db) -> Result<Keyspaces> {
     spaces.map(|space| Ok((space, db.keyspace_with(space.name(), space.options())?))).collect()
 }
 
-pub fn contents(keyspaces: &Keyspaces) -> Result<State> {
+fn contents(keyspaces: &Keyspaces) -> Result<State> {
     let mut state = State::default();
     for (&space, keyspace) in keyspaces {
         let mut cursor = keyspace.cursor();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use seekless::sim::Fault;
 use seekless::{Db, Error, Result};
 
-use super::reads::contents;
+use super::reads::keyspaces_of;
 use super::{FOLDER, Session, Trial};
 use crate::data::Interval;
 use crate::model::{Space, State};
@@ -62,7 +62,7 @@ impl Trial {
         outcome: Result<()>,
         is_durable: bool,
     ) -> Result<()> {
-        self.oracle.attempt(next);
+        self.oracle.attempt(next, is_durable);
         self.acknowledged(outcome)?;
         self.oracle.acknowledge_last_attempt();
         if is_durable {
@@ -96,6 +96,18 @@ impl Trial {
         (self.scheduled, self.is_broken) = (None, false);
     }
 
+    /// Lets a read-only handle show what a crash left, and then cuts the power.
+    pub(super) fn follow_crash(&mut self) {
+        // A sync that failed may have left pages that can be read and never made durable.
+        let is_sound = !self.is_hurt && self.scheduled.is_none();
+        if self.follows_crashes && self.has_crashed() && is_sound {
+            let db = self.simulation.open(FOLDER, self.setup.options().read_only(true)).unwrap();
+            let shown = self.stored_rows(&keyspaces_of(&db).unwrap()).unwrap();
+            self.oracle.judge_reader(&shown, &self.clock);
+            self.crash(Fault::PowerCut);
+        }
+    }
+
     /// Opens the database, for as long as further faults get in the way.
     pub(super) fn recover(&mut self) -> Session {
         loop {
@@ -122,9 +134,10 @@ impl Trial {
                 self.open_keyspace(&mut session, space)?;
             }
         }
-        let found = self.acknowledged(contents(&session.keyspaces))?;
+        let found = self.acknowledged(self.stored_rows(&session.keyspaces))?;
         self.note_faults();
-        self.oracle.judge(found, self.simulation.now());
+        self.clock.note_opening();
+        self.oracle.judge(found, &self.clock);
         self.check_copy()?;
         Ok(session)
     }
@@ -140,6 +153,7 @@ impl Trial {
         for (key, row) in self.state().rows(Space::Custom).within(&Interval::default(), now) {
             match keyspace.get(key) {
                 Err(Error::MissingMergeOperator { .. }) => {}
+                Ok(None) if self.clock.may_have_removed(row.expires_at) => {}
                 value => assert_eq!(value?.as_deref(), Some(&row.value[..])),
             }
         }

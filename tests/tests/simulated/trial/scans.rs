@@ -10,7 +10,9 @@ use crate::model::{Rows, Shown};
 
 pub struct Scan {
     handle: Handle,
-    rows: Rows,
+    pub rows: Rows,
+    /// The keys whose rows, or lack of rows, have decided its answers.
+    pub seen: Vec<Interval>,
     /// The keys in which the next step forward, and the next step back, look for a row.
     ahead: Interval,
     behind: Interval,
@@ -23,12 +25,24 @@ enum Handle {
 
 impl Scan {
     pub fn of_iter(iter: Iter, rows: Rows, keys: Interval) -> Self {
-        Self { handle: Handle::Iter(iter), rows, ahead: keys.clone(), behind: keys }
+        Self {
+            handle: Handle::Iter(iter),
+            rows,
+            seen: Vec::new(),
+            ahead: keys.clone(),
+            behind: keys,
+        }
     }
 
     pub fn of_cursor(cursor: Cursor, rows: Rows) -> Self {
         let all = Interval::default();
-        Self { handle: Handle::Cursor(cursor), rows, ahead: all.clone(), behind: all }
+        Self {
+            handle: Handle::Cursor(cursor),
+            rows,
+            seen: Vec::new(),
+            ahead: all.clone(),
+            behind: all,
+        }
     }
 
     /// Makes one move, and returns whether it found a row.
@@ -44,6 +58,11 @@ impl Scan {
         };
         let mut rows = self.rows.within(&keys, now);
         let expected = if is_forward { rows.next() } else { rows.next_back() };
+        self.seen.push(match expected {
+            Some((key, _)) if is_forward => Interval { end: Some(successor(key)), ..keys.clone() },
+            Some((key, _)) => Interval { start: key.into(), ..keys.clone() },
+            None => keys.clone(),
+        });
         let shown = expected.map(|(key, row)| (Shown(key), Shown(&row.value)));
         match &mut self.handle {
             Handle::Iter(iter) => {

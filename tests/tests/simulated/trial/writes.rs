@@ -1,32 +1,18 @@
-//! Every way to write, and what watchers and transactions make of it.
+//! Every way to write, and what watchers make of it.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use seekless::{BulkLoad, Change, Durability, Error, Ingest, Result, Transaction, Watcher};
+use seekless::{BulkLoad, Change, Durability, Ingest, Result, Watcher};
 
-use super::reads::Frozen;
 use super::{Session, Trial};
+use crate::clock::DAWN;
 use crate::data::{Interval, Key, Span, Value};
 use crate::history::{Slot, Write};
 use crate::model::{Space, State};
 
 /// A write, and when it was made.
-type Timed = (Write, SystemTime);
-
-pub struct OpenTransaction {
-    pub start: Frozen<Transaction>,
-    /// How many writes of the session it sees.
-    writes_seen: usize,
-    pub reads: Vec<(Space, Interval)>,
-    writes: Vec<Timed>,
-}
-
-impl OpenTransaction {
-    pub fn state(&self, now: SystemTime) -> State {
-        after(&self.start.state, &self.writes, now)
-    }
-}
+pub type Timed = (Write, SystemTime);
 
 pub struct Watch {
     watcher: Watcher,
@@ -50,7 +36,7 @@ macro_rules! make {
         match $write {
             Write::Put(space, key, value) => $target.put($($keyspace,)? key.bytes(), space.bytes(value)),
             Write::PutWithTtl(space, key, value, millis) => {
-                let ttl = Duration::from_millis(millis);
+                let ttl = std::time::Duration::from_millis(millis);
                 $target.put_with_ttl($($keyspace,)? key.bytes(), space.bytes(value), ttl)
             }
             Write::Merge(space, key, value) => {
@@ -61,12 +47,24 @@ macro_rules! make {
         }
     };
 }
+pub(super) use make;
 
 impl Trial {
+    /// A write that is made now.
+    pub(super) fn timed(&mut self, write: Write) -> Timed {
+        let now = self.clock.now();
+        if let Write::PutWithTtl(.., millis) = write {
+            self.clock.note_expiry(now + Duration::from_millis(millis));
+        }
+        (write, now)
+    }
+
     pub(super) fn write(&mut self, session: &mut Session, write: Write) -> Result<()> {
         let keyspace = self.keyspace(session, write.space())?;
+        self.follow_removals(session)?;
+        let writes = [self.timed(write)];
         let outcome = make!(write, keyspace);
-        self.conclude(session, &[(write, self.simulation.now())], outcome, self.setup.durability)
+        self.conclude(session, &writes, outcome, self.setup.durability)
     }
 
     pub(super) fn batch(
@@ -79,7 +77,8 @@ impl Trial {
         for &write in writes {
             make!(write, batch, &self.keyspace(session, write.space())?);
         }
-        let writes: Vec<_> = writes.iter().map(|&write| (write, self.simulation.now())).collect();
+        self.follow_removals(session)?;
+        let writes: Vec<_> = writes.iter().map(|&write| self.timed(write)).collect();
         self.conclude(session, &writes, batch.commit_with(durability), durability)
     }
 
@@ -92,6 +91,7 @@ impl Trial {
         new: Option<Value>,
     ) -> Result<()> {
         let (keyspace, now) = (self.keyspace(session, space)?, self.simulation.now());
+        self.follow_removals(session)?;
         let row = self.state().rows(space).get(&key.bytes(), now);
         if space == Space::Filtered && row.is_some_and(|row| row.awaits_filter()) {
             // A compaction inside the call could change it, so either answer would be right.
@@ -105,43 +105,6 @@ impl Trial {
         let write = new.map_or(Write::Delete(space, key), |value| Write::Put(space, key, value));
         let writes = is_expected.then_some((write, now));
         self.conclude(session, writes.as_slice(), outcome, self.setup.durability)
-    }
-
-    pub(super) fn begin(&mut self, session: &mut Session, slot: Slot) -> Result<()> {
-        let start = self.freeze(session, session.db.transaction())?;
-        let writes_seen = session.written.len();
-        let open = OpenTransaction { start, writes_seen, reads: Vec::new(), writes: Vec::new() };
-        session.transactions.insert(slot, open);
-        Ok(())
-    }
-
-    pub(super) fn write_in(
-        &mut self,
-        session: &mut Session,
-        slot: Slot,
-        write: Write,
-    ) -> Result<()> {
-        let keyspace = self.keyspace(session, write.space())?;
-        if let Some(open) = session.transactions.get_mut(&slot) {
-            make!(write, open.start.handle, &keyspace);
-            open.start.keyspaces.insert(write.space(), keyspace);
-            open.writes.push((write, self.simulation.now()));
-        }
-        Ok(())
-    }
-
-    pub(super) fn commit(&mut self, session: &mut Session, slot: Slot) -> Result<()> {
-        let Some(open) = session.transactions.remove(&slot) else { return Ok(()) };
-        let was_read = |(space, keys): &(Space, Interval)| {
-            open.reads.iter().any(|(other, read)| other == space && read.overlaps(keys))
-        };
-        let conflicts =
-            has_effect(&open.writes) && session.written[open.writes_seen..].iter().any(was_read);
-        match open.start.handle.commit() {
-            Err(Error::Conflict) if conflicts => Ok(()),
-            Ok(()) if conflicts => panic!("a transaction committed over a conflict"),
-            outcome => self.conclude(session, &open.writes, outcome, self.setup.durability),
-        }
     }
 
     pub(super) fn stage_load(
@@ -171,7 +134,7 @@ impl Trial {
                 }
             }?;
             let with_ttl = |millis| Write::PutWithTtl(space, key, value, millis);
-            writes.push((ttl_millis.map_or(Write::Put(space, key, value), with_ttl), now));
+            writes.push(self.timed(ttl_millis.map_or(Write::Put(space, key, value), with_ttl)));
         }
         session.load = Some(Load { loader, writes });
         Ok(())
@@ -208,7 +171,7 @@ impl Trial {
     }
 
     /// Records logged `writes`, and checks that each watcher heard of exactly its own.
-    fn conclude(
+    pub(super) fn conclude(
         &mut self,
         session: &mut Session,
         writes: &[Timed],
@@ -251,7 +214,7 @@ impl Trial {
 impl Session {
     /// Lets go of all that would fail now that `space` is dropped.
     pub(super) fn forget_writers_of(&mut self, space: Space) {
-        self.transactions.retain(|_, open| !open.start.keyspaces.contains_key(&space));
+        self.transactions.retain(|_, open| !open.keyspaces.contains_key(&space));
         self.load = None;
         for (_, mut watch) in self.watchers.extract_if(.., |_, watch| watch.space == space) {
             assert_eq!(watch.watcher.next(), None);
@@ -277,7 +240,7 @@ fn reports(change: &Change, write: Write, state: &State) -> bool {
             key[..] == keys.start && operand[..] == space.bytes(value)
         }
         (Change::Put { key, value, expires_at }, _) if key[..] == keys.start => {
-            let row = state.rows(write.space()).get(key, SystemTime::UNIX_EPOCH);
+            let row = state.rows(write.space()).get(key, DAWN);
             row.is_some_and(|row| row.value[..] == value[..] && row.expires_at == *expires_at)
         }
         (Change::Delete { key }, Write::Delete(..)) => key[..] == keys.start,
@@ -288,13 +251,13 @@ fn reports(change: &Change, write: Write, state: &State) -> bool {
     }
 }
 
-fn after(state: &State, writes: &[Timed], now: SystemTime) -> State {
+pub fn after(state: &State, writes: &[Timed], now: SystemTime) -> State {
     let mut state = state.clone();
     writes.iter().for_each(|&(write, made_at)| state.apply(write, made_at, now));
     state
 }
 
-fn has_effect(writes: &[Timed]) -> bool {
+pub fn has_effect(writes: &[Timed]) -> bool {
     writes.iter().any(|&(write, _)| !keys_of(write).is_empty())
 }
 

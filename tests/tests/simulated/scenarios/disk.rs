@@ -1,55 +1,14 @@
-//! Faults that other engines have had, each told as its own story.
+//! Torn logs, damage, full disks and jobs that fail.
 
-use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::ops::Range;
 use std::path::PathBuf;
 
-use seekless::Durability::{self, PowerLoss, ProcessCrash};
+use seekless::Durability::{PowerLoss, ProcessCrash};
 use seekless::sim::{Fault, Simulation};
-use seekless::{Db, Error, KeyspaceOptions, Options};
+use seekless::{Error, KeyspaceOptions, Options};
 
+use super::{FOLDER, files, fill, key, open, open_tiny, prefix_len, value};
 use crate::trial::watchdog;
-
-const FOLDER: &str = "/db";
-
-fn open(simulation: &Simulation, durability: Durability) -> seekless::Result<Db> {
-    simulation.open(FOLDER, Options::default().durability(durability))
-}
-
-fn open_tiny(simulation: &Simulation) -> Db {
-    let options = Options::default().durability(ProcessCrash).write_buffer_bytes(1 << 10);
-    simulation.open(FOLDER, options).unwrap()
-}
-
-fn key(number: usize) -> String {
-    format!("key {number:05}")
-}
-
-fn value(number: usize) -> String {
-    format!("the value of {number:05}")
-}
-
-fn fill(db: &Db, numbers: Range<usize>) {
-    numbers.into_iter().for_each(|number| db.put(key(number), value(number)).unwrap());
-}
-
-/// Checks that `db` holds the rows from the first on, with no gap, and counts them.
-fn prefix_len(db: &Db) -> usize {
-    let check = |(number, row): (usize, seekless::Result<(seekless::Bytes, seekless::Bytes)>)| {
-        let (found_key, found_value) = row.unwrap();
-        assert_eq!(
-            (&found_key[..], &found_value[..]),
-            (key(number).as_ref(), value(number).as_ref())
-        );
-    };
-    db.iter().enumerate().map(check).count()
-}
-
-fn files(simulation: &Simulation) -> BTreeMap<PathBuf, Vec<u8>> {
-    let paths = simulation.list(FOLDER).unwrap().into_iter();
-    paths.map(|path| (path.clone(), simulation.read(path).unwrap())).collect()
-}
 
 /// The file that holds `text`, and where in it.
 fn find(simulation: &Simulation, text: &str) -> (PathBuf, usize) {
@@ -233,4 +192,31 @@ fn a_stalled_writer_hears_of_a_job_that_panics() {
     assert!(matches!(db.put("later", ""), Err(Error::Stopped { .. })));
     assert!(db.close().is_err());
     assert_eq!(prefix_len(&open_tiny(&simulation)), 50);
+}
+
+#[test]
+fn a_checkpoint_holds_every_acknowledged_write_once_writes_have_stopped() {
+    let _watchdog = watchdog("a checkpoint once writes have stopped".into());
+    for fault in [Fault::Fail, Fault::FailPartway, Fault::FailAfterEffect] {
+        // The failure meets the log, a flush or a compaction.
+        let mut stops = 0;
+        for operation in 0..150 {
+            let simulation = Simulation::new(operation);
+            let db = open_tiny(&simulation);
+            fill(&db, 0..100);
+            simulation.schedule(fault, operation);
+            let is_refused = |&number: &usize| db.put(key(number), value(number)).is_err();
+            let Some(written) = (100..400).find(is_refused) else { continue };
+            assert!(matches!(db.put("later", ""), Err(Error::Stopped { .. })));
+            stops += 1;
+
+            db.checkpoint("/backup").unwrap();
+            simulation.cut_power();
+            let copy = simulation.open("/backup", Options::default()).unwrap();
+            // The write that failed is whole or absent.
+            assert!((written..=written + 1).contains(&prefix_len(&copy)), "{fault:?} {operation}");
+            copy.verify().unwrap();
+        }
+        assert!(stops > 50, "{fault:?} stopped writes only {stops} times");
+    }
 }
