@@ -2,11 +2,16 @@
 //!
 //! A child of `fork` has a copy of every lock, held or not, and none of the threads. So it must not
 //! use a database that it inherits, and it needs its own of all that databases share.
+//! A `OnceLock` is such a lock while another thread fills it, so no child may need its parent's.
+#![allow(unsafe_code)]
 
+use std::marker::PhantomData;
+use std::ptr;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
-/// How many forks lie between the program's start and this process.
+/// This is greater in each process than in the one that it was forked from.
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
 /// The process that something was made in.
@@ -15,8 +20,12 @@ pub(crate) struct Origin(u32);
 
 impl Origin {
     pub fn this_process() -> Self {
-        static COUNTING: OnceLock<()> = OnceLock::new();
-        COUNTING.get_or_init(count_forks);
+        static IS_COUNTING: AtomicBool = AtomicBool::new(false);
+        // Threads that race here each add a hook, and counting a fork twice does no harm.
+        if !IS_COUNTING.load(Acquire) {
+            count_forks();
+            IS_COUNTING.store(true, Release);
+        }
         Self(FORKS.load(Relaxed))
     }
 
@@ -27,7 +36,6 @@ impl Origin {
     }
 }
 
-#[expect(unsafe_code, reason = "the standard library has no hook for `fork`")]
 fn count_forks() {
     extern "C" fn in_child() {
         FORKS.fetch_add(1, Relaxed);
@@ -39,19 +47,49 @@ fn count_forks() {
 /// A static that starts afresh in a forked child.
 pub(crate) struct PerProcess<T> {
     value: OnceLock<T>,
-    in_child: OnceLock<Box<Self>>,
+    in_child: OnceBox<Self>,
 }
 
-impl<T: Default> PerProcess<T> {
+impl<T: Default + Send> PerProcess<T> {
     pub const fn new() -> Self {
-        Self { value: OnceLock::new(), in_child: OnceLock::new() }
+        Self { value: OnceLock::new(), in_child: OnceBox::new() }
     }
 
     pub fn get(&self) -> &T {
         let mut ours = self;
         for _ in 0..Origin::this_process().0 {
-            ours = ours.in_child.get_or_init(|| Box::new(Self::new()));
+            ours = ours.in_child.get_or_init(Self::new);
         }
         ours.value.get_or_init(T::default)
+    }
+}
+
+/// A value that is set once and never freed. Nobody waits for it: threads that race each make one,
+/// and the first is kept. So a `fork` cannot leave it half set.
+pub(crate) struct OnceBox<T>(AtomicPtr<T>, PhantomData<T>);
+
+impl<T> OnceBox<T> {
+    pub const fn new() -> Self {
+        Self(AtomicPtr::new(ptr::null_mut()), PhantomData)
+    }
+
+    pub fn get(&self) -> Option<&T> {
+        // SAFETY: The pointer is null, or is from a box that is never freed.
+        unsafe { self.0.load(Acquire).as_ref() }
+    }
+
+    pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T
+    where
+        T: Send,
+    {
+        if let Some(value) = self.get() {
+            return value;
+        }
+        let ours = Box::into_raw(Box::new(make()));
+        if self.0.compare_exchange(ptr::null_mut(), ours, AcqRel, Acquire).is_err() {
+            // SAFETY: No other thread has seen this box.
+            drop(unsafe { Box::from_raw(ours) });
+        }
+        self.get().expect("this thread or another has set it")
     }
 }

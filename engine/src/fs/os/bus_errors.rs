@@ -9,12 +9,13 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
 use std::{io, iter, mem, ptr};
 
 use libc::{SIGBUS, sigaction, siginfo_t};
+
+use crate::process::OnceBox;
 
 const SLOTS_PER_CHUNK: usize = 256;
 
@@ -29,7 +30,7 @@ struct Slot {
 /// Chunks are added as they are needed and never freed, so the handler can always read them.
 struct Chunk {
     slots: [Slot; SLOTS_PER_CHUNK],
-    next: OnceLock<Box<Chunk>>,
+    next: OnceBox<Chunk>,
 }
 
 static FIRST_CHUNK: Chunk = Chunk::new();
@@ -40,7 +41,7 @@ struct Setup {
     page_bytes: usize,
 }
 
-static SETUP: OnceLock<Setup> = OnceLock::new();
+static SETUP: OnceBox<Setup> = OnceBox::new();
 
 impl Chunk {
     const fn new() -> Self {
@@ -51,7 +52,7 @@ impl Chunk {
                 has_faulted: AtomicBool::new(false),
             }
         }
-        Self { slots: [const { free() }; SLOTS_PER_CHUNK], next: OnceLock::new() }
+        Self { slots: [const { free() }; SLOTS_PER_CHUNK], next: OnceBox::new() }
     }
 }
 
@@ -86,7 +87,7 @@ impl Guard {
                 slot.end.store(addresses.end.addr(), SeqCst);
                 return Self(slot);
             }
-            chunk = chunk.next.get_or_init(|| Box::new(Chunk::new()));
+            chunk = chunk.next.get_or_init(Chunk::new);
         }
     }
 
@@ -118,7 +119,7 @@ impl Drop for Guard {
 
 /// Installs the handler at the first call, and returns whether it would hear of a fault.
 pub(super) fn can_be_caught() -> bool {
-    static IS_INSTALLED: OnceLock<bool> = OnceLock::new();
+    static IS_INSTALLED: OnceBox<bool> = OnceBox::new();
     !is_blocked() && *IS_INSTALLED.get_or_init(install)
 }
 
@@ -132,6 +133,7 @@ fn is_blocked() -> bool {
     }
 }
 
+/// Threads may race here. One that finds our own handler also finds the setup made, and keeps that.
 fn install() -> bool {
     // SAFETY: Zeros are a valid `sigaction`, both calls get pointers to whole ones, and the handler
     // has the signature that `SA_SIGINFO` calls for.
@@ -141,7 +143,7 @@ fn install() -> bool {
             return false;
         }
         let page_bytes = libc::sysconf(libc::_SC_PAGESIZE) as usize;
-        SETUP.get_or_init(|| Setup { previous, page_bytes });
+        let previous = SETUP.get_or_init(|| Setup { previous, page_bytes }).previous;
         let mut ours: sigaction = mem::zeroed();
         ours.sa_sigaction = on_bus_error as *const () as usize;
         ours.sa_mask = previous.sa_mask;
@@ -166,7 +168,7 @@ extern "C" fn on_bus_error(signal: c_int, info: *mut siginfo_t, context: *mut c_
 
 /// Returns false if `address` is not ours.
 fn cover_with_zeros(address: usize, page_bytes: usize) -> bool {
-    let chunks = iter::successors(Some(&FIRST_CHUNK), |chunk| chunk.next.get().map(Box::as_ref));
+    let chunks = iter::successors(Some(&FIRST_CHUNK), |chunk| chunk.next.get());
     let Some(slot) = chunks.flat_map(|chunk| &chunk.slots).find(|slot| slot.holds(address)) else {
         return false;
     };
