@@ -1,13 +1,14 @@
 //! Recognising the folders of other engines, so that nobody takes one for an empty database.
 
 /// An engine, and the names that its folder has all of. A name that ends in `*` is a prefix.
-const SIGNS: [(&str, &[&str]); 8] = [
+const SIGNS: [(&str, &[&str]); 9] = [
     ("RocksDB or LevelDB", &["CURRENT", "MANIFEST-*"]),
     ("RocksDB", &["IDENTITY", "OPTIONS-*"]),
     ("Pebble", &["marker.manifest.*"]),
     ("fjall", &["version", "keyspaces"]),
     ("fjall", &["version", "partitions"]),
     ("sled", &["conf", "db"]),
+    ("sled", &["DO_NOT_PUT_YOUR_FILES_HERE", "slabs"]),
     ("Badger", &["MANIFEST", "KEYREGISTRY"]),
     ("LMDB", &["data.mdb"]),
 ];
