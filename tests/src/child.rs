@@ -3,7 +3,7 @@
 
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{self, ChildStdout, Command, Stdio};
+use std::process::{self, ChildStdout, Command, ExitStatus, Stdio};
 use std::{env, thread};
 
 use crate::Outcome;
@@ -60,6 +60,13 @@ impl Child {
     pub fn next_report(&mut self) -> Option<i64> {
         let mut lines = (&mut self.output).lines().map(Result::unwrap);
         lines.find_map(|line| line.strip_prefix(REPORT)?.parse().ok())
+    }
+
+    /// Waits for the child to end by itself.
+    pub fn wait(mut self) -> ExitStatus {
+        // `wait` would close the child's input, which tells it that its parent has ended.
+        let _input = self.process.stdin.take();
+        self.process.wait().unwrap()
     }
 
     /// Sends `SIGKILL`, and returns the reports that had not been read.

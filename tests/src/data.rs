@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use seekless::{Bytes, Keyspace, Result};
+use seekless::{Bytes, Error, Keyspace, Result};
 
 /// What a keyspace should hold.
 pub type Model = BTreeMap<Vec<u8>, Vec<u8>>;
@@ -49,6 +49,42 @@ pub fn fill(keyspace: &Keyspace, numbers: Range<u64>) -> Result<Model> {
 /// Collects a scan, in the order that it gave.
 pub fn rows(scan: impl Iterator<Item = Result<(Bytes, Bytes)>>) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
     scan.map(|row| row.map(|(key, value)| (key.into(), value.into()))).collect()
+}
+
+/// Reads all of `model` by gets and by scans, and returns how many of those reads failed. Any that
+/// succeeds must be right, and any failure must be about a file.
+#[track_caller]
+pub fn count_failed_reads(keyspace: &Keyspace, model: &Model) -> usize {
+    let mut failures = Vec::new();
+    for (key, value) in model {
+        match keyspace.get(key) {
+            Ok(found) => {
+                assert!(found.as_deref() == Some(value), "a get of {} is wrong", key.escape_ascii())
+            }
+            Err(error) => failures.push(error),
+        }
+    }
+    failures.extend(check_scan(keyspace.iter(), model.iter()).err());
+    failures.extend(check_scan(keyspace.iter().rev(), model.iter().rev()).err());
+    for error in &failures {
+        assert!(matches!(error, Error::Corrupt { .. } | Error::Io { .. }), "{error}");
+    }
+    failures.len()
+}
+
+/// Asserts that `scan` gives the `expected` rows, up to its first error.
+#[track_caller]
+fn check_scan<'a>(
+    scan: impl Iterator<Item = Result<(Bytes, Bytes)>>,
+    mut expected: impl Iterator<Item = (&'a Vec<u8>, &'a Vec<u8>)>,
+) -> Result<()> {
+    for row in scan {
+        let row = row?;
+        let (key, value) = expected.next().expect("a scan has a row too many");
+        assert!(*row.0 == **key && *row.1 == **value, "a scan is wrong at {:?}", row.0);
+    }
+    assert!(expected.next().is_none(), "a scan ended early, with no error");
+    Ok(())
 }
 
 /// Asserts that gets, and scans in both directions, find just what `model` holds.

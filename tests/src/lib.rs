@@ -8,7 +8,8 @@ pub mod released;
 mod specimen;
 mod waiting;
 
-pub use data::{Model, assert_holds, fill, key, noise, number_in, rows, scatter, text, value};
+pub use data::{Model, assert_holds, count_failed_reads, fill, rows};
+pub use data::{key, noise, number_in, scatter, text, value};
 pub use files::{Scratch, edit_file, flip_bit, small_buffer};
 pub use memory::CountingAllocator;
 pub use specimen::Specimen;

@@ -68,3 +68,17 @@ fn a_changed_row_keeps_its_expiry() -> Outcome {
     assert!(cursor.expires_at().is_some());
     Ok(())
 }
+
+#[test]
+fn a_panic_in_a_requested_compaction_asks_for_no_reopening() -> Outcome {
+    let (_scratch, db) = Scratch::with_db(small_buffer())?;
+    db.put("key", "value")?;
+    db.compact()?;
+    let panicking = KeyspaceOptions::default().compaction_filter(|_, _| panic!("a bad filter"));
+    db.keyspace_with("default", panicking)?;
+    let message = db.compact().unwrap_err().to_string();
+    assert!(message.contains("a bad filter") && !message.contains("reopen"), "{message}");
+    db.put("more", "")?;
+    assert_eq!(db.iter().try_count()?, 2);
+    Ok(())
+}

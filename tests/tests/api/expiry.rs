@@ -67,3 +67,33 @@ fn expired_data_gives_its_space_back_with_no_further_call() -> Outcome {
     assert_eq!(db.iter().count(), 1);
     Ok(())
 }
+
+#[test]
+fn a_transaction_reads_repeatably_across_an_expiry_and_then_conflicts() -> Outcome {
+    let (_scratch, db) = Scratch::with_db(small_buffer())?;
+    // On a busy machine a lease can expire before the transaction begins.
+    for ttl_millis in [100, 1000, 10_000] {
+        db.put_with_ttl("lease", "ada", Duration::from_millis(ttl_millis))?;
+        let mut holder = db.transaction();
+        if holder.contains(&db, "lease")? {
+            holder.put(&db, "work", "done under the lease");
+            eventually("the lease expired", || !db.contains("lease").unwrap());
+            db.compact()?;
+            assert_eq!(holder.get(&db, "lease")?.unwrap(), "ada");
+            assert!(matches!(holder.commit(), Err(seekless::Error::Conflict)));
+            return Ok(());
+        }
+    }
+    Err("no transaction began within its lease".into())
+}
+
+#[test]
+#[ignore = "known fault: a time to live of zero ends after the transaction's time"]
+fn a_transaction_does_not_see_its_own_row_that_has_no_time_to_live() -> Outcome {
+    let (_scratch, db) = Scratch::with_db(small_buffer())?;
+    let mut transaction = db.transaction();
+    std::thread::sleep(Duration::from_millis(2));
+    transaction.put_with_ttl(&db, "key", "value", Duration::ZERO);
+    assert_eq!(transaction.get(&db, "key")?, None);
+    Ok(())
+}

@@ -177,3 +177,33 @@ fn a_filter_that_keeps_letting_one_key_through_is_suspect() -> Outcome {
     assert!(keyspace.filter.is_suspect && keyspace.runs[0].tables[0].filter.is_suspect);
     Ok(())
 }
+
+#[test]
+fn a_tool_can_keep_the_last_writers_filter_settings() -> Outcome {
+    let scratch = Scratch::empty();
+    let bits_after_rewriting = |options: Options| -> Outcome<f64> {
+        let db = scratch.open(options)?;
+        let mut batch = db.batch();
+        (0..8000).for_each(|number| batch.put(&db, key(number), ""));
+        batch.commit()?;
+        db.compact()?;
+        db.wait_idle()?;
+        Ok(db.stats().keyspaces[0].filter.bits_per_key)
+    };
+    let default = Options::default;
+    let keeping = || default().keep_filter_settings(true);
+    let steps = [
+        (default().filter_bits_per_key(20.0), 19.5..20.5),
+        (keeping(), 19.5..20.5),
+        (keeping().filter_bits_per_key(14.0), 13.5..14.5),
+        (default().filter_bits_per_key(20.0).filter_budget_bytes(6000), 4.0..6.001),
+        (keeping(), 4.0..6.001),
+        (keeping().filter_budget_bytes(1 << 20), 19.5..20.5),
+        (default(), 9.5..10.5),
+    ];
+    for (step, (options, expected)) in steps.into_iter().enumerate() {
+        let bits = bits_after_rewriting(options)?;
+        assert!(expected.contains(&bits), "step {step} has {bits} bits");
+    }
+    Ok(())
+}

@@ -197,3 +197,54 @@ fn a_batch_applies_in_order_and_only_when_committed() -> Outcome {
     assert_holds(&db, &[(b"b".into(), b"2".into())].into());
     Ok(())
 }
+
+#[test]
+fn without_create_if_missing_only_an_existing_database_opens() -> Outcome {
+    let existing_only = || small_buffer().create_if_missing(false);
+    let scratch = Scratch::empty();
+    assert_fails!(scratch.open(existing_only()), NoDatabase { .. });
+    assert_fails!(Db::open_with(scratch.path().join("a/b"), existing_only()), NoDatabase { .. });
+    assert!(scratch.files("").is_empty());
+
+    let mut model = fill(&*scratch.open(small_buffer())?, 0..10)?;
+    let db = scratch.open(existing_only())?;
+    model.extend(fill(&db, 10..20)?);
+    assert_holds(&db, &model);
+    Ok(())
+}
+
+#[test]
+fn existing_keyspace_creates_nothing() -> Outcome {
+    let (scratch, db) = Scratch::with_db(small_buffer())?;
+    let reader = scratch.open(small_buffer().read_only(true))?;
+    let before = scratch.contents();
+    assert_eq!(db.existing_keyspace("pets")?, None);
+    assert!(scratch.contents() == before, "the folder changed");
+
+    let pets = db.keyspace("pets")?;
+    assert_eq!(db.existing_keyspace("pets")?, Some(pets));
+    assert_eq!(reader.existing_keyspace("pets")?, None);
+    reader.refresh()?;
+    assert!(reader.existing_keyspace("pets")?.is_some());
+    db.drop_keyspace("pets")?;
+    assert_eq!(db.existing_keyspace("pets")?, None);
+    db.close()?;
+    assert_fails!(db.existing_keyspace("default"), Closed { .. });
+    Ok(())
+}
+
+#[test]
+fn a_chain_of_errors_names_the_systems_reason_once() -> Outcome {
+    let scratch = Scratch::empty();
+    let file = scratch.path().join("file");
+    std::fs::write(&file, "")?;
+    let error = Db::open(&file).unwrap_err();
+    let seekless::Error::Io { source: reason, .. } = &error else {
+        panic!("expected Io, and got {error:?}");
+    };
+    let chain =
+        std::iter::successors(Some(&error as &dyn std::error::Error), |link| (*link).source());
+    let report: String = chain.map(|link| link.to_string()).collect();
+    assert_eq!(report.matches(&reason.to_string()).count(), 1, "{report}");
+    Ok(())
+}

@@ -168,3 +168,13 @@ fn count_for_ever(folder: &Path) -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn a_readers_statistics_count_the_writers_logs() -> Outcome {
+    let (scratch, db) = Scratch::with_db(Options::default())?;
+    fill(&db, 0..100)?;
+    let stats = scratch.open(read_only())?.stats();
+    assert!(stats.log_bytes > 100 * 40);
+    assert_eq!(stats.log_bytes, scratch.size_bytes(".wal"));
+    Ok(())
+}

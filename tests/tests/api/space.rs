@@ -134,3 +134,14 @@ fn a_snapshot_keeps_large_values_until_it_is_dropped() -> Outcome {
     assert_holds(&db, &(0..5).map(|tenth| (key(tenth * 10), noise(tenth * 10, 5000))).collect());
     Ok(())
 }
+
+#[test]
+fn the_old_files_are_gone_when_compact_returns() -> Outcome {
+    let (scratch, db) = Scratch::with_db(small_buffer())?;
+    for _ in 0..30 {
+        fill(&db, 0..1500)?;
+        db.compact()?;
+        assert_eq!(scratch.files(".table").len() as u64, db.stats().tables);
+    }
+    Ok(())
+}

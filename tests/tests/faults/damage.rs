@@ -79,6 +79,19 @@ fn a_scan_gives_every_row_before_the_damage_even_where_that_is_overwritten() -> 
 }
 
 #[test]
+fn a_count_over_damage_is_an_error() -> Outcome {
+    let (scratch, db) = Scratch::with_db(small_buffer().write_buffer_bytes(8 << 20))?;
+    fill(&db, 0..2000)?;
+    db.flush()?;
+    assert_eq!(db.iter().try_count()?, 2000);
+    let table = &scratch.files(".table")[0];
+    flip_bit(table, 2 * 4096 + 1000);
+    assert_fails!(db.iter().try_count(), Corrupt { file, .. } if file == *table);
+    assert_eq!(db.range(key(1500)..).try_count()?, 500);
+    Ok(())
+}
+
+#[test]
 fn a_torn_tail_leaves_a_prefix_and_new_writes_last() -> Outcome {
     let (scratch, db) = Scratch::with_db(small_buffer())?;
     let mut model = fill(&db, 0..20)?;

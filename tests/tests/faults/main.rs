@@ -3,14 +3,22 @@
 mod bank;
 mod damage;
 mod flips;
+mod folders;
+mod forks;
 mod full_disk;
 mod hangs;
+mod identity;
 mod kills;
+mod mappings;
 mod owners;
 mod races;
+#[cfg(target_os = "linux")]
+mod sandboxes;
+mod signals;
 mod sizes;
 mod stress;
 mod unbounded;
+mod visibility;
 
 #[global_allocator]
 static ALLOCATOR: seekless_tests::CountingAllocator = seekless_tests::CountingAllocator;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use seekless::Db;
+use seekless::{Db, Options};
 use seekless_tests::child::{self, Child};
 use seekless_tests::{Outcome, Scratch, assert_fails, assert_holds, fill, small_buffer};
 
@@ -46,5 +46,44 @@ fn foreign_files_are_never_touched() -> Outcome {
     let mut after = scratch.contents();
     after.retain(|name, _| foreign.contains_key(name));
     assert_eq!(after, foreign);
+    Ok(())
+}
+
+#[test]
+fn another_engines_folder_is_refused_and_left_as_it_is() -> Outcome {
+    // A name that ends in a slash is a folder.
+    let layouts = [
+        (
+            "RocksDB",
+            "000004.log 000009.sst CURRENT IDENTITY LOCK LOG MANIFEST-000005 OPTIONS-000007",
+        ),
+        ("LevelDB", "000003.log 000005.ldb CURRENT LOCK LOG MANIFEST-000002"),
+        ("fjall", "0.jnl keyspaces/ lock version"),
+        ("fjall", "journals/ partitions/ version"),
+        ("sled", "blobs/ conf db"),
+        ("sled", "DO_NOT_PUT_YOUR_FILES_HERE durability_cookie metadata/ slabs/"),
+        ("LMDB", "data.mdb lock.mdb"),
+    ];
+    for (owner, names) in layouts {
+        let scratch = Scratch::empty();
+        for name in names.split(' ') {
+            match name.strip_suffix('/') {
+                Some(folder) => std::fs::create_dir(scratch.path().join(folder))?,
+                None => std::fs::write(scratch.path().join(name), name)?,
+            }
+        }
+        let state = || {
+            let files = scratch.files("").into_iter();
+            Vec::from_iter(files.map(|path| (std::fs::read(&path).ok(), path)))
+        };
+        let before = state();
+        let default = Options::default;
+        for options in [default(), default().read_only(true), default().create_if_missing(false)] {
+            assert_fails!(scratch.open(options), ForeignDatabase { engine, .. } if engine.contains(owner));
+        }
+        let message = scratch.open(default()).unwrap_err().to_string();
+        assert!(message.contains("migrating"), "{message}");
+        assert_eq!(state(), before);
+    }
     Ok(())
 }

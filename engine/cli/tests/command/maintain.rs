@@ -1,3 +1,5 @@
+use seekless::{Db, Options};
+
 use crate::sandbox::Sandbox;
 
 #[test]
@@ -24,6 +26,47 @@ fn compact_leaves_one_run() {
     assert_eq!(runs(), 2);
     sandbox.run("compact db");
     assert_eq!((runs(), &sandbox.json("stats db")["table_entries"]), (1, &999.into()));
+}
+
+#[test]
+fn commands_that_write_tables_keep_the_programs_filter_settings() {
+    const ROWS: usize = 8000;
+    let twenty_bits = Options::default().filter_bits_per_key(20.0);
+    let budget_of_six_bits = twenty_bits.clone().filter_budget_bytes(ROWS * 6 / 8);
+    for (options, expected) in [(twenty_bits, 19.0..21.0), (budget_of_six_bits, 3.0..6.001)] {
+        let sandbox = Sandbox::new();
+        let db = Db::open_with(sandbox.path("db"), options).unwrap();
+        let mut batch = db.batch();
+        (0..ROWS).for_each(|row| batch.put(&db, format!("key{row:05}"), "value"));
+        batch.commit().unwrap();
+        db.close().unwrap();
+        sandbox.write("rows.jsonl", sandbox.run("export db"));
+        let steps = [
+            ("compact db", "db"),
+            ("import db rows.jsonl", "db"),
+            ("put db key00000 other", "db"),
+            ("compact db", "db"),
+            ("salvage db saved", "saved"),
+            ("import saved rows.jsonl", "saved"),
+            ("compact saved", "saved"),
+        ];
+        for (line, folder) in steps {
+            sandbox.run(line);
+            let stats = sandbox.json(&format!("stats {folder}"));
+            let filter_bits = stats["filter_bytes"].as_f64().unwrap() * 8.0;
+            // A budget is for all runs together, and the bits are for each key of each run.
+            let keys = if expected.end < 10.0 {
+                ROWS as f64
+            } else {
+                stats["table_entries"].as_f64().unwrap()
+            };
+            assert!(
+                expected.contains(&(filter_bits / keys)),
+                "{line}: {} bits",
+                filter_bits / keys
+            );
+        }
+    }
 }
 
 #[test]
