@@ -117,14 +117,22 @@ impl Generator {
     fn race(&mut self) -> Vec<Step> {
         let mut steps = self.several(1..=3, |g| Step::Write(g.write()));
         steps.push(self.rival());
-        if self.spaces == [Space::Filtered] && self.random.bool() {
+        // A filter changes what a transaction sees only if it was at work before that began.
+        let races_filter = self.spaces == [Space::Filtered] && self.random.bool();
+        if races_filter {
+            let put = |g: &mut Self| Step::Write(Write::Put(Space::Filtered, g.key(), g.value()));
+            steps.extend(self.several(4..=12, put));
             steps.push(Step::PauseCompaction(Some(Span::ALL)));
         }
         steps.push(Step::Begin(0));
         steps.extend(self.several(0..=1, |g| Step::WriteIn(0, g.write())));
         let read = Step::Read(Source::Transaction(0), self.space(), self.read());
         steps.push(read.clone());
-        steps.extend(self.several(1..=3, Self::rival));
+        if races_filter {
+            steps.push(Step::ResumeCompaction);
+        } else {
+            steps.extend(self.several(1..=3, Self::rival));
+        }
         steps.push(self.pick(&[Step::Sync, Step::Flush, Step::Compact]));
         steps.extend(self.several(0..=1, Self::rival));
         steps.extend(self.random.bool().then_some(read));
