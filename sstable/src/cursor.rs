@@ -7,7 +7,7 @@ use crate::block::{Layout, Probe};
 use crate::compression::{SLACK_BYTES, copy};
 use crate::frame::{self, Frame};
 use crate::source::ReadAhead;
-use crate::{Malformed, PlainRows, Result, Seq, Stack, Table};
+use crate::{KeyRange, Malformed, PlainRows, Result, Seq, Stack, Table};
 
 /// A position among the rows of a table.
 ///
@@ -27,6 +27,10 @@ pub struct TableCursor {
     frame: Vec<u8>,
     body_start: usize,
     layout: Layout,
+    /// The keys that it keeps to, if not all.
+    bounds: Option<KeyRange>,
+    /// The rows of the block that lie within them.
+    rows: Range<usize>,
     row: usize,
     /// The key, with room for a short copy to run past its end.
     key: Vec<u8>,
@@ -52,14 +56,28 @@ impl TableCursor {
         table.stack(&self.frame[self.stack.clone()], self.block_offset)
     }
 
+    /// Makes it pass over the rows outside `bounds`. It must then be placed again.
+    pub fn keep_within(&mut self, bounds: Option<&KeyRange>) {
+        if self.bounds.as_ref() != bounds {
+            self.bounds = bounds.cloned();
+            self.layout = Layout::default();
+        }
+    }
+
     /// Moves to the first row.
     pub fn first(&mut self, table: &Table) -> Result<bool> {
+        if self.bounds.is_some() {
+            return self.seek(table, &[], true);
+        }
         self.read_ahead.change_file();
         self.step_to_block(table, Some(0), true)
     }
 
     /// Moves to the last row.
     pub fn last(&mut self, table: &Table) -> Result<bool> {
+        if let Some(end) = self.bounds.as_ref().and_then(|bounds| bounds.end.key()) {
+            return self.seek_within_bounds(table, &end.to_vec(), false);
+        }
         self.read_ahead.change_file();
         self.step_to_block(table, table.index.blocks().checked_sub(1), false)
     }
@@ -73,26 +91,62 @@ impl TableCursor {
 
     /// Moves to the first row at or after `key` if `forward`, or else to the last row before `key`.
     pub fn seek(&mut self, table: &Table, key: &[u8], forward: bool) -> Result<bool> {
-        (self.read_ahead, self.coming) = Default::default();
+        let edge = self.bounds.as_ref().and_then(|bounds| {
+            let is_outside =
+                if forward { key < &bounds.start[..] } else { !bounds.end.is_after(key) };
+            let edge = if forward { Some(&bounds.start[..]) } else { bounds.end.key() };
+            edge.filter(|_| is_outside).map(<[u8]>::to_vec)
+        });
+        self.seek_within_bounds(table, edge.as_deref().unwrap_or(key), forward)
+    }
+
+    fn seek_within_bounds(&mut self, table: &Table, key: &[u8], forward: bool) -> Result<bool> {
+        self.read_ahead = ReadAhead::default();
+        self.coming = 0..0;
         let Some(block) = table.index.find(key) else {
-            return Ok(forward && self.first(table)?);
+            return Ok(forward && self.step_to_block(table, Some(0), true)?);
         };
         if !self.holds(table, block) {
             self.load_block(table, block)?;
         }
-        let before = (self.count_before(key)).map_err(|fault| fault.at(self.block_offset))?;
-        self.row = before;
-        match forward {
-            true if before < self.layout.rows => self.load_row(),
-            true => self.step_to_block(table, Some(block + 1), true),
-            false => self.prev(table),
+        self.row = self.count_before(key).map_err(|fault| fault.at(self.block_offset))?;
+        if !forward {
+            self.prev(table)
+        } else if self.row < self.rows.end {
+            self.load_row()
+        } else {
+            self.step_to_block(table, Some(block + 1), true)
         }
+    }
+
+    /// How many rows of `table` lie in `range`. It takes each block's own word for its count, and
+    /// so shares little with a walk over those rows.
+    pub fn count_rows(table: &Table, range: &KeyRange) -> Result<u64> {
+        let first = table.index.find(&range.start).unwrap_or(0);
+        let end = match range.end.key() {
+            Some(end) => table.index.find(end).map_or(0, |last| last + 1),
+            None => table.index.blocks(),
+        };
+        let mut edge = Self { bounds: Some(range.clone()), ..Self::default() };
+        let mut scratch = Vec::new();
+        let mut rows = 0;
+        for block in first..end {
+            if block == first || block + 1 == end {
+                edge.load_block(table, block)?;
+                rows += edge.rows.len();
+            } else {
+                let extent = table.index.extent(block);
+                let body = table.frames.read(extent.clone(), &mut scratch)?.body;
+                rows += Layout::decode(body).map_err(|fault| fault.at(extent.start))?.rows;
+            }
+        }
+        Ok(rows as u64)
     }
 
     /// Moves to the next row.
     #[inline(always)]
     pub fn next(&mut self, table: &Table) -> Result<bool> {
-        if self.row + 1 >= self.layout.rows {
+        if self.row + 1 >= self.rows.end {
             return self.step_to_block(table, Some(self.block + 1), true);
         }
         self.row += 1;
@@ -103,7 +157,7 @@ impl TableCursor {
     /// Moves to the row before.
     #[inline(always)]
     pub fn prev(&mut self, table: &Table) -> Result<bool> {
-        if self.row == 0 {
+        if self.row <= self.rows.start {
             return self.step_to_block(table, self.block.checked_sub(1), false);
         }
         self.row -= 1;
@@ -130,7 +184,7 @@ impl TableCursor {
         let nearer = if forward { Ordering::Less } else { Ordering::Greater };
         let (from_first_key, first) = (layout.starting_at_first_key(body), self.row);
         let mut index = first;
-        while index < layout.rows && !out.is_full() {
+        while self.rows.contains(&index) && !out.is_full() {
             let (row, row_end) = layout.row(body, index).ok()?;
             if index != first && probe.is_some_and(|probe| probe.order_of(&row) != nearer) {
                 break;
@@ -149,7 +203,7 @@ impl TableCursor {
     /// Whether a step would read another block.
     #[inline]
     pub fn is_at_block_end(&self, forward: bool) -> bool {
-        self.row == if forward { self.layout.rows.wrapping_sub(1) } else { 0 }
+        self.row == if forward { self.rows.end.wrapping_sub(1) } else { self.rows.start }
     }
 
     fn step_to_block(
@@ -170,7 +224,10 @@ impl TableCursor {
         if coming < index.blocks() && self.read_ahead.is_streak() {
             self.coming = index.extent(coming);
         }
-        self.row = if forward { 0 } else { self.layout.rows - 1 };
+        if self.rows.is_empty() {
+            return Ok(false);
+        }
+        self.row = if forward { self.rows.start } else { self.rows.end - 1 };
         self.load_row()
     }
 
@@ -184,7 +241,7 @@ impl TableCursor {
         let len = (extent.end - extent.start) as usize;
         (self.block, self.block_offset, self.key_shared) = (block, extent.start, 0);
         self.table_id = table.frames.id;
-        (self.layout, self.row, self.stack) = (Layout::default(), 0, 0..0);
+        (self.layout, self.rows, self.row, self.stack) = (Layout::default(), 0..0, 0, 0..0);
         self.frame.resize(len + SLACK_BYTES, 0);
         let bytes = &mut self.frame[..len];
         table.frames.source.read_at(extent.start, bytes)?;
@@ -194,6 +251,11 @@ impl TableCursor {
         let body = frame.and_then(|frame| frame.checked_body()).map_err(damaged)?;
         self.layout = Layout::decode(body).map_err(damaged)?;
         self.body_start = len - body.len();
+        self.rows = 0..self.layout.rows;
+        if let Some(bounds) = &self.bounds {
+            let end = bounds.end.key().map_or(Ok(self.layout.rows), |end| self.count_before(end));
+            self.rows = self.count_before(&bounds.start).map_err(damaged)?..end.map_err(damaged)?;
+        }
         Ok(())
     }
 

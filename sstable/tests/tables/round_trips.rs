@@ -1,4 +1,5 @@
 use std::io;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -251,4 +252,44 @@ fn a_row_out_of_order_too_long_or_empty_is_refused() {
         assert!(writer.add(key, &versions).is_err());
     }
     assert!(writer.add(b"c", &[]).is_err());
+}
+
+#[test]
+fn a_cursor_keeps_within_its_bounds() {
+    for_seeds(40, |rng| {
+        let rows = any_rows(rng);
+        let table = any_table(&rows, rng);
+        let probes: Vec<_> = rows.iter().flat_map(|(key, _)| around(key)).collect();
+        let mut cursor = TableCursor::default();
+        for _ in 0..20 {
+            let mut pick = || &probes[rng.usize(..probes.len())][..];
+            let (a, b, probe) = (pick(), pick(), pick());
+            let end = if a == b { Bound::Unbounded } else { Bound::Excluded(a.max(b)) };
+            let bounds = KeyRange::between(Bound::Included(a.min(b)), end);
+            let inside: Vec<_> =
+                rows.iter().map(|row| &row.0[..]).filter(|key| bounds.contains(key)).collect();
+            assert_eq!(TableCursor::count_rows(&table, &bounds).unwrap(), inside.len() as u64);
+
+            cursor.keep_within(Some(&bounds));
+            let (before, after) = inside.split_at(inside.partition_point(|key| *key < probe));
+            for (from, forward, expected) in [
+                (None, true, &inside[..]),
+                (None, false, &inside),
+                (Some(probe), true, after),
+                (Some(probe), false, before),
+            ] {
+                let mut on_row = match from {
+                    Some(key) => cursor.seek(&table, key, forward),
+                    None if forward => cursor.first(&table),
+                    None => cursor.last(&table),
+                };
+                for step in 0..expected.len() {
+                    let index = if forward { step } else { expected.len() - 1 - step };
+                    assert!(on_row.unwrap() && cursor.key() == expected[index]);
+                    on_row = if forward { cursor.next(&table) } else { cursor.prev(&table) };
+                }
+                assert!(!on_row.unwrap());
+            }
+        }
+    });
 }
