@@ -16,6 +16,7 @@
 //! | To | Use |
 //! |---|---|
 //! | open, flush, compact, back up or check a database | [`Db`], [`Options`] |
+//! | share threads and memory among databases | [`Resources`] |
 //! | read and write keys | [`Keyspace`], which a `Db` derefs to |
 //! | scan | [`Iter`], or [`Cursor`] to allocate nothing for each row |
 //! | write several keys at once | [`Batch`] |
@@ -34,44 +35,45 @@
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("seekless needs a 64-bit target, since it maps whole tables into memory");
 
-mod background;
-mod clock;
-mod compaction;
-mod engine;
-mod environment;
-mod error;
-mod filter_settings;
+// The layers, lowest first. Each imports only from those before it.
+mod base;
+
 mod fs;
-mod handles;
-mod keyspace_options;
-mod limits;
-mod maintenance;
+
 mod memtable;
-mod merge_operator;
-mod open;
-mod options;
-mod process;
+
+mod resources;
+
+mod config;
+
+mod catalog;
+
 mod read;
+
+mod compaction;
+
+mod scheduler;
+
+mod write;
+
+mod db;
+
+mod handles;
+
 #[cfg(feature = "simulation")]
 pub mod sim;
-mod stats;
-mod sync;
-mod version;
-mod write;
 
 pub use seekless_filter::LineProbe;
 pub use seekless_sstable::{Bytes, PrefixRule};
 
-pub use error::{Error, Result};
+pub use base::limits::{MAX_BATCH_BYTES, MAX_KEY_BYTES, MAX_NAME_BYTES, MAX_VALUE_BYTES};
+pub use base::{Error, Result};
+pub use catalog::DEFAULT_KEYSPACE;
+pub use config::{Durability, KeyspaceOptions, MergeOperator, Options, Verdict};
+pub use db::{FilterStats, KeyspaceStats, Loss, RunStats, SalvageReport, Stats, TableStats};
 pub use handles::{
-    Batch, BulkLoad, Change, Cursor, Db, Ingest, Iter, Keyspace, Row, Snapshot, Transaction,
-    Watcher,
+    Batch, BulkLoad, Cursor, Db, Ingest, Iter, Keyspace, Row, Snapshot, Transaction, Watcher,
 };
-pub use keyspace_options::{KeyspaceOptions, Verdict};
-pub use limits::{MAX_BATCH_BYTES, MAX_KEY_BYTES, MAX_NAME_BYTES, MAX_VALUE_BYTES};
-pub use maintenance::{Loss, SalvageReport};
-pub use merge_operator::MergeOperator;
-pub use options::{Durability, Options};
 pub use read::{Explanation, Outcome, Place, Step};
-pub use stats::{FilterStats, KeyspaceStats, RunStats, Stats, TableStats};
-pub use version::DEFAULT_KEYSPACE;
+pub use resources::Resources;
+pub use write::Change;

@@ -3,7 +3,6 @@
 use seekless_filter::{BlockedBloom, KeyHash};
 
 use crate::encoding::{Parser, put_bytes, put_option};
-use crate::trailer::content_id;
 use crate::{Error, FileId, Malformed, Result, seal, unseal};
 
 const FILE_MAGIC: [u8; 8] = *b"SEEKLFLT";
@@ -94,7 +93,7 @@ impl TableFilters {
     pub fn to_file(&self, table_number: u64) -> (Vec<u8>, FileId) {
         let mut contents = table_number.to_le_bytes().to_vec();
         self.encode(&mut contents);
-        let id = content_id(contents.len() as u64, crc32fast::hash(&contents).into());
+        let id = file_id(&contents);
         (seal(FILE_MAGIC, contents), id)
     }
 
@@ -104,7 +103,7 @@ impl TableFilters {
         let contents = file.contents.strip_prefix(&table_number.to_le_bytes());
         let contents = contents.ok_or(Malformed("the filters belong to another table"));
         let filters = contents.and_then(|contents| Self::decode(&mut Parser(contents)));
-        Ok((filters.map_err(|fault| fault.at(0))?, file.id))
+        Ok((filters.map_err(|fault| fault.at(0))?, file_id(file.contents)))
     }
 
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
@@ -125,6 +124,12 @@ impl TableFilters {
             prefixes: parser.option(|parser| Ok((take_prefix_rule(parser)?, filter(parser)?)))?,
         })
     }
+}
+
+/// A CRC would not do. Each filter ends in its own, so one over the file is the same for all
+/// filters of one size.
+fn file_id(contents: &[u8]) -> FileId {
+    KeyHash::of(contents).to_u64()
 }
 
 /// Collects hashes, so that each filter can be sized from its exact count.

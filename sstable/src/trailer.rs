@@ -65,16 +65,14 @@ pub struct Unsealed<'a> {
     pub contents: &'a [u8],
     /// The format version that it was written in.
     pub version: u32,
-    /// The file's id, which follows from its contents.
-    pub id: FileId,
 }
 
 /// Checks a file that [`seal`] made.
 pub fn unseal(magic: [u8; 8], file: &[u8]) -> Result<Unsealed<'_>> {
     let (contents, trailer) = file.split_at(file.len().saturating_sub(TRAILER_BYTES));
-    let Trailer { offset, word, version } = Trailer::decode(trailer, contents.len() as u64, magic)?;
+    let Trailer { word, version, .. } = Trailer::decode(trailer, contents.len() as u64, magic)?;
     if word != crc32fast::hash(contents).into() {
         return Err(Malformed("the file fails its checksum").at(0));
     }
-    Ok(Unsealed { contents, version, id: content_id(offset, word) })
+    Ok(Unsealed { contents, version })
 }

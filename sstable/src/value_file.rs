@@ -53,17 +53,19 @@ impl ValuePointer {
 pub struct ValueFileWriter<W> {
     out: W,
     number: u64,
+    salt: u32,
     len: u64,
     checksum: crc32fast::Hasher,
     compressor: Option<Compressor>,
 }
 
 impl<W: Write> ValueFileWriter<W> {
-    /// Starts value file `number`.
-    pub fn new(out: W, number: u64, compress: bool) -> Self {
+    /// Starts value file `number`. The `salt` is a random number that goes into its id.
+    pub fn new(out: W, number: u64, salt: u32, compress: bool) -> Self {
         Self {
             out,
             number,
+            salt,
             len: 0,
             checksum: crc32fast::Hasher::new(),
             compressor: compress.then(|| Compressor::new(Dictionary::default())),
@@ -94,7 +96,10 @@ impl<W: Write> ValueFileWriter<W> {
 
     /// Ends the file, and gives the writer back.
     pub fn finish(mut self) -> Result<W> {
-        let trailer = Trailer::encode(MAGIC, self.checksum.finalize().into());
+        let trailer = Trailer::encode(
+            MAGIC,
+            u64::from(self.salt) << 32 | u64::from(self.checksum.finalize()),
+        );
         self.out.write_all(&trailer)?;
         Ok(self.out)
     }
@@ -104,19 +109,26 @@ impl<W: Write> ValueFileWriter<W> {
 pub struct ValueFile {
     source: Arc<dyn Source>,
     values_bytes: u64,
-    checksum: u64,
+    /// Its low half is the checksum of the values.
+    id: FileId,
 }
 
 impl ValueFile {
     /// Opens the file, and checks its trailer.
     pub fn open(source: Arc<dyn Source>) -> Result<Self> {
         let trailer = Trailer::read(&*source, MAGIC)?;
-        Ok(Self { source, values_bytes: trailer.offset, checksum: trailer.word })
+        // Format 1 has no salt, so the length stands in.
+        let id = if trailer.version == 1 {
+            content_id(trailer.offset, trailer.word)
+        } else {
+            trailer.word
+        };
+        Ok(Self { source, values_bytes: trailer.offset, id })
     }
 
-    /// The file's id, which follows from its contents.
+    /// The file's id: its salt and its checksum.
     pub fn id(&self) -> FileId {
-        content_id(self.values_bytes, self.checksum)
+        self.id
     }
 
     /// The bytes of all stored values, in use or not.
@@ -161,7 +173,7 @@ impl ValueFile {
             self.source.will_need(piece.start..(piece.end + PIECE_BYTES).min(self.values_bytes));
             hasher.update(self.source.read(piece, &mut scratch)?);
         }
-        if self.checksum != hasher.finalize().into() {
+        if self.id as u32 != hasher.finalize() {
             return Err(Malformed("the file fails its checksum").at(0));
         }
         Ok(())

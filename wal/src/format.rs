@@ -5,8 +5,10 @@ use crate::Fault;
 const MAGIC: [u8; 8] = *b"SEEKLWAL";
 const FORMAT_VERSION: u32 = 2;
 
-pub(crate) const SEGMENT_HEADER_BYTES: usize = 28;
-pub(crate) const RECORD_HEADER_BYTES: usize = 16;
+/// The length of what starts a segment.
+pub const SEGMENT_HEADER_BYTES: usize = 28;
+/// The length of what starts a record. It is never all zeros.
+pub const RECORD_HEADER_BYTES: usize = 16;
 
 const MARK: u32 = u32::MAX - 1;
 const END: u32 = u32::MAX;

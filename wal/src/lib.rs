@@ -10,6 +10,6 @@ mod format;
 mod log;
 mod replay;
 
-pub use format::{MAX_PAYLOAD_BYTES, SegmentId};
+pub use format::{MAX_PAYLOAD_BYTES, RECORD_HEADER_BYTES, SEGMENT_HEADER_BYTES, SegmentId};
 pub use log::{Log, Segment, SegmentFile, SyncFile, Ticket, Urgency, WriteError};
-pub use replay::{Fault, Record, Replay, ReplayError, replay};
+pub use replay::{Fault, Position, Record, Replay, ReplayError, replay};

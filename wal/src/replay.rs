@@ -18,6 +18,15 @@ pub struct Record<'a> {
     pub payload: &'a [u8],
 }
 
+/// A place in the log at which a record starts, or will.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position {
+    /// The number of its segment.
+    pub segment: u64,
+    /// Its offset there.
+    pub offset: u64,
+}
+
 /// Why a segment cannot be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
@@ -46,7 +55,14 @@ pub struct ReplayError {
 /// Yields the records in order, and ends quietly at a torn tail. At damage it yields an error and
 /// goes on with the next valid record, which only a salvage should use.
 pub fn replay<'a>(segments: &'a [(u64, &'a [u8])]) -> Replay<'a> {
-    Replay { segments, place: None, synced_to: 0, awaited: None }
+    Replay {
+        segments,
+        place: None,
+        synced_to: 0,
+        awaited: None,
+        start: SEGMENT_HEADER_BYTES,
+        end: None,
+    }
 }
 
 /// The records of a log, from [`replay`].
@@ -59,6 +75,9 @@ pub struct Replay<'a> {
     synced_to: u64,
     /// The segment and offset of the last record that awaits a sync, until that has a witness.
     awaited: Option<(u64, u64)>,
+    /// The offset of the first record to read in the current segment.
+    start: usize,
+    end: Option<Position>,
 }
 
 impl<'a> Iterator for Replay<'a> {
@@ -71,7 +90,7 @@ impl<'a> Iterator for Replay<'a> {
                 |offset: usize, fault| ReplayError { segment, offset: offset as u64, fault };
             let Some((id, offset)) = self.place else {
                 match SegmentId::read(segment, bytes) {
-                    Ok(id) => self.place = Some((id, SEGMENT_HEADER_BYTES)),
+                    Ok(id) => self.place = Some((id, self.start)),
                     Err(fault) => {
                         self.leave_segment();
                         return Some(Err(error(0, fault)));
@@ -98,13 +117,28 @@ impl<'a> Iterator for Replay<'a> {
                     let fault = Fault::Damaged("a synced log record is damaged");
                     return Some(Err(error(offset, fault)));
                 }
-                None => self.skip_torn_segments(),
+                None => {
+                    self.end = Some(Position { segment, offset: offset as u64 });
+                    self.skip_torn_segments();
+                }
             }
         }
     }
 }
 
 impl Replay<'_> {
+    /// Starts the first segment at `offset`, where an earlier replay [ended](Self::end). Of the
+    /// bytes before that, only the segment's header is read.
+    #[must_use]
+    pub fn resumed_at(self, offset: u64) -> Self {
+        Self { start: offset as usize, ..self }
+    }
+
+    /// Where the log ended, once that is reached. It is `None` if the last segment was closed.
+    pub fn end(&self) -> Option<Position> {
+        self.end
+    }
+
     /// Whether the writer of a record so far may still be waiting for its sync.
     pub fn awaits_sync(&self) -> bool {
         self.awaited.is_some()
@@ -121,7 +155,9 @@ impl Replay<'_> {
 
     fn leave_segment(&mut self) {
         self.segments = &self.segments[1..];
-        (self.place, self.synced_to) = (None, 0);
+        self.place = None;
+        self.synced_to = 0;
+        self.start = SEGMENT_HEADER_BYTES;
     }
 
     /// Records after a torn tail do not count, but a bad segment header there is still reported.

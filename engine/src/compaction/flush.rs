@@ -1,117 +1,102 @@
-//! Turning frozen buffers into a new run on top of each keyspace.
+//! Turning memtables into a new run on top of each keyspace.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use seekless_sstable::KeyRange;
-use seekless_wal::Segment;
-
 use super::retain::Retention;
 use super::rewrite::Rewrite;
-use super::{NewRun, Target, filter_bits};
-use crate::engine::Engine;
+use super::{JobControl, NewRun, Target, filter_bits, threads_with};
+use crate::base::task::in_parallel;
+use crate::catalog::{Catalog, Horizon, KeyspaceEntry, KeyspaceId, Levels, Store};
 use crate::fs::Folder;
-use crate::memtable::Buffer;
-use crate::read::Layers;
-use crate::version::{Catalog, Horizon, KeyspaceEntry, KeyspaceId};
-use crate::write::Generation;
+use crate::memtable::Memtable;
 use crate::{Options, Result};
 
-impl Engine {
-    /// Writes `generation` to tables and drops its log. Returns the next spare log.
-    pub fn flush_generation(&self, generation: &Generation) -> Result<Segment> {
-        if let Some(ticket) = generation.awaited_sync {
-            self.publish_after_sync(ticket, generation.last_seq)?;
-        }
-        let (catalog, mut runs) = (self.catalog.load_full(), Vec::new());
-        let flusher = Flusher {
-            folder: &self.folder,
-            options: &self.options,
-            catalog: &catalog,
-            horizon: self.horizon(),
-        };
-        for (id, buffer) in &generation.buffers {
-            if let Some(entry) = catalog.keyspaces.get(id) {
-                let run = flusher.write(entry, buffer)?;
-                self.totals.note_flush(run.size_bytes());
-                runs.push((id, run));
-            }
-        }
-        drop(catalog);
-        let (spare_file, spare) = self.folder.create_log()?;
-        self.commit(|catalog| {
-            for (id, run) in runs {
-                if let Some(entry) = catalog.keyspaces.get_mut(id) {
-                    run.add_to(entry, &self.folder);
-                }
-            }
-            catalog.logs.retain(|log| log.name.number != generation.log);
-            catalog.logs.push(spare_file);
-            catalog.last_seq = catalog.last_seq.max(generation.last_seq);
-            Ok(())
-        })?;
-        self.log()?.release(generation.log, generation.last_ticket);
-        tracing::debug!(folder = ?self.folder.path, bytes = generation.size_bytes, "flushed");
-        Ok(spare)
-    }
-}
-
-impl Catalog {
-    /// Writes `buffers` that no reader depends on into `folder`, as new runs.
-    pub fn add_buffers<'a>(
-        &mut self,
-        buffers: impl Iterator<Item = (KeyspaceId, &'a Buffer)>,
-        folder: &Arc<Folder>,
-        options: &Options,
-    ) -> Result<()> {
-        for (id, buffer) in buffers {
-            if let Some(mut entry) = self.keyspaces.get(&id).cloned() {
-                let run = Flusher::without_readers(folder, options, self).write(&entry, buffer)?;
-                run.add_to(&mut entry, folder);
-                self.keyspaces.insert(id, entry);
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Writes buffers into `folder`, as runs for the keyspaces of `catalog`.
+/// Writes memtables into `folder`, as runs for the keyspaces of `catalog`.
 pub(crate) struct Flusher<'a> {
     folder: &'a Arc<Folder>,
     options: &'a Options,
     catalog: &'a Catalog,
     horizon: Horizon,
+    control: Option<&'a dyn JobControl>,
 }
 
 impl<'a> Flusher<'a> {
-    /// For buffers that no reader depends on.
+    /// Writes the memtables of an open database, several at a time, and returns a run for each
+    /// keyspace that still exists.
+    pub fn write_all(
+        store: &Store,
+        memtables: &[(KeyspaceId, Memtable)],
+        control: &dyn JobControl,
+    ) -> Result<Vec<(KeyspaceId, NewRun)>> {
+        let catalog = Arc::clone(&store.catalog.get());
+        let flusher = Flusher {
+            folder: &store.folder,
+            options: &store.options,
+            catalog: &catalog,
+            horizon: store.snapshots.horizon(),
+            control: Some(control),
+        };
+        let loan = control.borrow_threads(memtables.len().saturating_sub(1));
+        let runs = in_parallel(threads_with(loan.as_ref()), memtables, |(id, memtable)| {
+            let entry = catalog.keyspaces.get(id)?;
+            Some(flusher.write(entry, memtable).map(|run| (*id, run)))
+        });
+        runs.into_iter().flatten().collect()
+    }
+
+    /// Adds `memtables` that no reader depends on to `catalog`, as new runs in `folder`. Of two for
+    /// one keyspace, the older must come first.
+    pub fn add_to_catalog<'m>(
+        catalog: &mut Catalog,
+        memtables: impl Iterator<Item = (KeyspaceId, &'m Memtable)>,
+        folder: &Arc<Folder>,
+        options: &Options,
+    ) -> Result<()> {
+        for (id, memtable) in memtables {
+            if let Some(mut entry) = catalog.keyspaces.get(&id).cloned() {
+                let run =
+                    Flusher::without_readers(folder, options, catalog).write(&entry, memtable)?;
+                run.add_to(&mut entry, folder);
+                catalog.keyspaces.insert(id, entry);
+            }
+        }
+        Ok(())
+    }
+
+    /// For memtables that no reader depends on.
     pub fn without_readers(
         folder: &'a Arc<Folder>,
         options: &'a Options,
         catalog: &'a Catalog,
     ) -> Self {
-        Self { folder, options, catalog, horizon: Horizon::no_readers() }
+        Self { folder, options, catalog, horizon: Horizon::no_readers(), control: None }
     }
 
     /// A run to go straight on top of `entry`'s.
-    fn write(&self, entry: &KeyspaceEntry, buffer: &Buffer) -> Result<NewRun> {
-        self.write_run(entry, buffer, entry.tree.runs.is_empty())
+    fn write(&self, entry: &KeyspaceEntry, memtable: &Memtable) -> Result<NewRun> {
+        self.write_run(entry, memtable, entry.tree.runs.is_empty())
     }
 
     /// A run to go on top of whatever the keyspace has by then.
-    pub fn write_for_later(&self, entry: &KeyspaceEntry, buffer: &Buffer) -> Result<NewRun> {
-        self.write_run(entry, buffer, false)
+    pub fn write_for_later(&self, entry: &KeyspaceEntry, memtable: &Memtable) -> Result<NewRun> {
+        self.write_run(entry, memtable, false)
     }
 
-    fn write_run(&self, entry: &KeyspaceEntry, buffer: &Buffer, is_bottom: bool) -> Result<NewRun> {
+    fn write_run(
+        &self,
+        entry: &KeyspaceEntry,
+        memtable: &Memtable,
+        is_bottom: bool,
+    ) -> Result<NewRun> {
         let older_keys = entry.tree.runs.iter().map(|run| run.keys);
-        let run_keys: Vec<u64> = [buffer.memtable.keys()].into_iter().chain(older_keys).collect();
+        let run_keys: Vec<u64> = [memtable.rows.keys()].into_iter().chain(older_keys).collect();
         let target = Target {
             filter_bits: filter_bits(self.options, self.catalog, run_keys[0], &run_keys)[0],
             ..Target::new(self.folder, self.options, entry)
         };
         let rewrite = Rewrite {
-            layers: Layers { buffers: std::slice::from_ref(buffer), runs: &[] },
+            levels: Levels { memtables: std::slice::from_ref(memtable), runs: &[] },
             retention: Retention {
                 horizon: self.horizon.clone(),
                 now: self.catalog.trusted_now(&*self.options.environment.clock),
@@ -122,7 +107,8 @@ impl<'a> Flusher<'a> {
             },
             relocated: &BTreeSet::new(),
             abandon: None,
+            control: self.control,
         };
-        rewrite.run(target, &KeyRange::all())
+        rewrite.run(&target, 1)
     }
 }

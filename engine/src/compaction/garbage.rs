@@ -4,9 +4,11 @@
 
 use std::ops::Range;
 
+use seekless_sstable::Timestamp;
+
 use super::job::MIN_USED_SHARE;
 use super::{Compaction, Planner, Purpose};
-use crate::version::{KeyspaceEntry, LiveTable, Run};
+use crate::catalog::{KeyspaceEntry, LiveTable, Run};
 
 /// How much of a job's input must be garbage, while writes keep coming and once they pause.
 const MIN_GARBAGE_SHARE_BUSY: f64 = 0.5;
@@ -73,11 +75,11 @@ impl Planner<'_> {
 
     /// The tables where scans have passed more dead rows than a compaction would read.
     fn skipped_by_scans(&self, entry: &KeyspaceEntry) -> Option<Compaction> {
-        let skipped = entry.space.skipped_rows.lock();
+        let skipped = entry.state.dead_rows.lock();
         let job = Compaction::to_bottom(entry, 0, skipped.range.clone()?);
         let keys: u64 = job.inputs().map(|(_, table)| table.properties().keys).sum();
         let has_paid =
-            keys > 0 && skipped.in_tables >= (keys * 4).max(crate::read::SKIPPED_ROWS_PER_JOB);
+            keys > 0 && skipped.in_tables >= (keys * 4).max(crate::catalog::DEAD_ROWS_PER_JOB);
         (has_paid && self.are_free(&entry.tree.runs, &job.runs)).then_some(job)
     }
 
@@ -95,9 +97,18 @@ impl Planner<'_> {
     }
 
     fn has_removable_garbage(&self, table: &LiveTable) -> bool {
-        let properties = table.properties();
-        let has_garbage = properties.deletes + properties.shadowed_bytes > 0;
-        table.max_seq() <= self.oldest_seq && (has_garbage || !table.range_deletes().is_empty())
+        table.max_seq() <= self.oldest_seq && has_garbage(table)
+    }
+
+    /// Whether the end of a snapshot could make a job due.
+    pub fn waits_for_snapshots(&self, entry: &KeyspaceEntry) -> bool {
+        entry.tree.tables().any(|table| table.max_seq() > self.oldest_seq && has_garbage(table))
+    }
+
+    /// When the passing of time will next make a job due.
+    pub fn next_expiry(&self, entry: &KeyspaceEntry) -> Option<Timestamp> {
+        let times = entry.tree.tables().filter_map(|table| table.properties().quarter_expired_at);
+        times.filter(|&time| time > self.now).min()
     }
 
     fn garbage_share(&self, job: &Compaction) -> f64 {
@@ -112,14 +123,17 @@ impl Planner<'_> {
                 dead_bytes += properties.shadowed_bytes as f64;
                 // The table's own rows lie under its range deletes only if a snapshot kept them.
                 let first_under = run + usize::from(table.properties().max_seq == 0);
-                let under = job
-                    .inputs()
-                    .filter(|(other, _)| *other >= first_under && !fragments.is_empty());
-                dead_bytes += under.map(|(_, older)| covered_bytes(table, older)).sum::<f64>();
+                let under = job.inputs_overlapping(first_under, table.range_deletes().hull());
+                dead_bytes += under.map(|older| covered_bytes(table, older)).sum::<f64>();
             }
         }
         dead_rows / f64::max(rows, 1.0) + dead_bytes / bytes
     }
+}
+
+fn has_garbage(table: &LiveTable) -> bool {
+    let properties = table.properties();
+    properties.deletes + properties.shadowed_bytes > 0 || !table.range_deletes().is_empty()
 }
 
 /// About how much of `older` lies under the range deletes of `table`.

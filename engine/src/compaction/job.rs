@@ -9,11 +9,11 @@ use seekless_sstable::KeyRange;
 use super::output::table_bytes;
 use super::retain::Retention;
 use super::rewrite::Rewrite;
-use super::{NewRun, Target, filter_bits};
-use crate::Result;
-use crate::engine::Engine;
-use crate::read::Layers;
-use crate::version::{KeyspaceEntry, LiveTable, Run};
+use super::{JobControl, NewRun, Target, filter_bits, threads_with};
+use crate::catalog::Levels;
+use crate::catalog::Store;
+use crate::catalog::{KeyspaceEntry, LiveTable, Run};
+use crate::{Error, Result};
 
 /// A step takes about this many full tables, which bounds the extra disk space that a job needs.
 const TABLES_PER_STEP: u64 = 16;
@@ -44,8 +44,6 @@ pub(crate) struct Compaction {
     /// For each of those runs, the tables to take. They include every table that overlaps one
     /// taken from a newer run, so that no key's newer version ends up under an older one.
     pub tables: Vec<Range<usize>>,
-    /// How many threads it may use.
-    pub threads: usize,
 }
 
 /// Tables that overlap no table outside the step, each with the index of its run.
@@ -75,7 +73,7 @@ impl Compaction {
     /// All tables of `runs`.
     pub fn of_runs(entry: &KeyspaceEntry, runs: Range<usize>, purpose: Purpose) -> Self {
         let tables = entry.tree.runs[runs.clone()].iter().map(|run| 0..run.tables.len());
-        Self { entry: entry.clone(), purpose, tables: tables.collect(), threads: 1, runs }
+        Self { entry: entry.clone(), purpose, tables: tables.collect(), runs }
     }
 
     /// Takes the keys in `range` from run `first` down to the oldest run.
@@ -93,7 +91,6 @@ impl Compaction {
             purpose: Purpose::Clean,
             runs: first..entry.tree.runs.len(),
             tables: tables.collect(),
-            threads: 1,
         }
     }
 
@@ -109,29 +106,63 @@ impl Compaction {
         })
     }
 
-    pub fn run(mut self, engine: &Engine) -> Result<()> {
+    /// Those of the tables to take, from run `first` down, that overlap `range`.
+    pub(super) fn inputs_overlapping(
+        &self,
+        first: usize,
+        range: Option<KeyRange>,
+    ) -> impl Iterator<Item = &Arc<LiveTable>> {
+        let runs = self.runs.clone().zip(&self.tables).filter(move |(run, _)| *run >= first);
+        runs.flat_map(move |(run, taken)| {
+            let run = &self.entry.tree.runs[run];
+            let overlapping = range.as_ref().map_or(0..0, |range| run.overlapping(range));
+            let both = overlapping.start.max(taken.start)..overlapping.end.min(taken.end);
+            run.tables.get(both).unwrap_or_default()
+        })
+    }
+
+    /// A table that stays in one of the job's runs would end up over the newer rows that move down.
+    fn check_takes_all_under_its_inputs(&self) -> Result<()> {
+        for (newer, table) in self.inputs() {
+            for (run, taken) in self.runs.clone().zip(&self.tables).filter(|(run, _)| *run > newer)
+            {
+                let under = self.entry.tree.runs[run].overlapping(table.range());
+                let is_taken =
+                    under.is_empty() || (taken.start <= under.start && under.end <= taken.end);
+                Error::check_invariant(
+                    is_taken,
+                    "a compaction would put newer rows under older ones",
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn run(mut self, store: &Store, control: &dyn JobControl) -> Result<()> {
+        self.check_takes_all_under_its_inputs()?;
+        self.entry.state.dead_rows.lock().forget_tables();
         let mut edit = Edit::default();
         if self.purpose == Purpose::DropCovered {
             edit.removed.extend(self.inputs().map(|(_, table)| table.number()));
-            return self.commit(engine, edit, true);
+            return self.install(store, edit, true);
         }
-        let full_bytes = table_bytes(&engine.options, &self.entry.tree);
+        let full_bytes = table_bytes(&store.options, &self.entry.tree);
         let mut steps = self.steps(full_bytes).into_iter().peekable();
-        let (filter_bits, relocated) =
-            (self.merged_filter_bits(engine), self.values_to_relocate(full_bytes));
+        let filter_bits = self.merged_filter_bits(store);
+        let relocated = self.values_to_relocate(full_bytes);
         while let Some(step) = steps.next() {
             edit.removed.extend(step.tables.iter().map(|(_, table)| table.number()));
             if self.moves(&step, full_bytes) {
                 edit.moved.extend(step.tables.into_iter().map(|(_, table)| table));
                 continue;
             }
-            edit.written = self.rewrite(engine, &step, filter_bits, &relocated)?;
+            edit.written = self.rewrite(store, control, &step, filter_bits, &relocated)?;
             drop(step);
             if steps.peek().is_some() {
-                self.commit(engine, std::mem::take(&mut edit), false)?;
+                self.install(store, std::mem::take(&mut edit), false)?;
             }
         }
-        self.commit(engine, edit, true)
+        self.install(store, edit, true)
     }
 
     fn moves(&self, step: &Step, full_bytes: u64) -> bool {
@@ -155,13 +186,13 @@ impl Compaction {
     }
 
     /// The share of filter memory that the merged run will be due.
-    fn merged_filter_bits(&self, engine: &Engine) -> f64 {
+    fn merged_filter_bits(&self, store: &Store) -> f64 {
         let mut run_keys: Vec<u64> = self.entry.tree.runs.iter().map(|run| run.keys).collect();
         for (run, table) in self.inputs() {
             run_keys[run] -= table.properties().keys;
             run_keys[self.runs.end - 1] += table.properties().keys;
         }
-        filter_bits(&engine.options, &engine.catalog.load(), 0, &run_keys)[self.runs.end - 1]
+        filter_bits(&store.options, &store.catalog.get(), 0, &run_keys)[self.runs.end - 1]
     }
 
     /// The value files that are too empty or too small to keep.
@@ -175,7 +206,8 @@ impl Compaction {
 
     fn rewrite(
         &self,
-        engine: &Engine,
+        store: &Store,
+        control: &dyn JobControl,
         step: &Step,
         filter_bits: f64,
         relocated: &BTreeSet<u64>,
@@ -193,23 +225,25 @@ impl Compaction {
             dictionary: largest.and_then(|table| table.dictionary()).cloned().unwrap_or_default(),
             align_with: older.last().cloned(),
             filter_bits,
-            ..Target::new(&engine.folder, &engine.options, &self.entry)
+            ..Target::new(&store.folder, &store.options, &self.entry)
         };
         let rewrite = Rewrite {
-            layers: Layers { buffers: &[], runs: &runs },
+            levels: Levels { memtables: &[], runs: &runs },
             retention: Retention {
-                horizon: engine.horizon(),
-                now: engine.trusted_now(),
+                horizon: store.snapshots.horizon(),
+                now: store.trusted_now(),
                 is_bottom: older.iter().all(|run| run.overlapping(&step.range).is_empty()),
                 tree,
                 operator: settings.operator.as_ref(),
                 filter: settings.compaction_filter.as_ref(),
             },
             relocated,
-            abandon: Some(&engine.closing),
+            abandon: Some(&store.status),
+            control: Some(control),
         };
         let full_tables = step.size_bytes / target.table_bytes.max(MIN_PART_BYTES);
-        rewrite.run_in_parts(&target, self.threads.min(full_tables as usize))
+        let loan = control.borrow_threads((full_tables as usize).saturating_sub(1));
+        rewrite.run(&target, threads_with(loan.as_ref()))
     }
 
     fn older_runs(&self) -> &[Arc<Run>] {
@@ -217,16 +251,22 @@ impl Compaction {
     }
 
     /// Emptied runs keep their places until the job `is_done`.
-    fn commit(&mut self, engine: &Engine, edit: Edit, is_done: bool) -> Result<()> {
+    fn install(&mut self, store: &Store, edit: Edit, is_done: bool) -> Result<()> {
         let ids: Vec<u64> = self.run_ids().collect();
         let written_bytes = edit.written.size_bytes();
         let (mut added, values) = edit.written.into_files();
         added.extend(edit.moved);
-        engine.commit(|catalog| {
-            let Some(entry) = catalog.keyspaces.get_mut(&self.entry.space.id) else {
+        store.catalog.edit(|catalog| {
+            let Some(entry) = catalog.keyspaces.get_mut(&self.entry.state.id) else {
                 return Ok(());
             };
             let mut runs = entry.tree.runs.clone();
+            let ours = runs.iter().filter(|run| ids.contains(&run.id)).flat_map(|run| &run.tables);
+            let found = ours.filter(|table| edit.removed.contains(&table.number())).count();
+            Error::check_invariant(
+                found == edit.removed.len(),
+                "two jobs would replace one table",
+            )?;
             for run in runs.iter_mut().filter(|run| ids.contains(&run.id)) {
                 let mut tables = run.tables.clone();
                 tables.retain(|table| !edit.removed.contains(&table.number()));
@@ -239,11 +279,11 @@ impl Compaction {
             entry.tree = entry.tree.with(runs, values);
             Ok(())
         })?;
-        engine.totals.note_compaction(written_bytes);
-        tracing::debug!(keyspace = self.entry.space.name, purpose = ?self.purpose, written_bytes, "compacted");
+        store.totals.compacted_bytes.add(written_bytes);
+        tracing::debug!(keyspace = self.entry.state.name, purpose = ?self.purpose, written_bytes, "compacted");
         if !is_done {
             self.release(&edit.removed);
-            engine.sweep();
+            store.delete_obsolete_files();
         }
         Ok(())
     }

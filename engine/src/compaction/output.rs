@@ -8,8 +8,8 @@ use seekless_sstable::{
     TableWriter, ValueFileWriter, Version,
 };
 
+use crate::catalog::{KeyspaceEntry, LiveTable, LiveValues, Run, StoredSettings, TableFile, Tree};
 use crate::fs::{FileKind, Folder, NewFile, StoredFile};
-use crate::version::{KeyspaceEntry, LiveTable, LiveValues, Run, StoredSettings, TableFile, Tree};
 use crate::{Options, Result};
 
 /// A value of this size goes to a value file, and the table keeps a pointer.
@@ -54,7 +54,9 @@ impl Target {
 
 pub(super) fn table_bytes(options: &Options, tree: &Tree) -> u64 {
     let data_bytes = tree.runs.iter().fold(0u64, |sum, run| sum.saturating_add(run.data_bytes));
-    (options.generation_bytes() as u64).max(data_bytes / TABLES_PER_KEYSPACE).min(MAX_TABLE_BYTES)
+    (options.flush_threshold_bytes() as u64)
+        .max(data_bytes / TABLES_PER_KEYSPACE)
+        .min(MAX_TABLE_BYTES)
 }
 
 /// Files that are written and synced, and that are deleted unless a manifest comes to list them.
@@ -73,6 +75,10 @@ impl NewRun {
         let tables = self.tables.iter().map(|(file, _)| &file.stored);
         let files = tables.chain(self.values.iter().map(|file| &file.stored));
         files.map(|file| file.size_bytes()).sum()
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.tables.iter().map(|(file, _)| file.table.properties().keys).sum()
     }
 
     /// This run with another, all of whose keys are greater.
@@ -148,6 +154,13 @@ impl RunWriter {
         (table.writer.add(key, versions)).map_err(|error| table.stored.write_error(error))
     }
 
+    /// About how many bytes it has written.
+    pub fn size_bytes(&self) -> u64 {
+        let table = self.table.as_ref().map_or(0, |table| table.writer.size_bytes());
+        let values = self.values.as_ref().map_or(0, |(_, writer)| writer.size_bytes());
+        self.done.size_bytes() + table + values
+    }
+
     pub fn finish(mut self) -> Result<NewRun> {
         self.end_table(End::Unbounded)?;
         self.end_values()?;
@@ -176,10 +189,16 @@ impl RunWriter {
         let (stored, writer) = match &mut self.values {
             Some(values) => values,
             None => {
-                let (folder, compress) = (&self.target.folder, self.target.settings.compression);
-                let name = FileKind::Values.numbered(folder.take_number());
-                let (stored, file) = folder.create(name)?;
-                (self.values).insert((stored, ValueFileWriter::new(file, name.number, compress)))
+                let folder = &self.target.folder;
+                let (stored, file) = folder.create(FileKind::Values)?;
+                let salt = folder.environment.clock.random() as u32;
+                let writer = ValueFileWriter::new(
+                    file,
+                    stored.name.number,
+                    salt,
+                    self.target.settings.compression,
+                );
+                self.values.insert((stored, writer))
             }
         };
         let pointer = writer.add(value).map_err(|error| stored.write_error(error))?;
@@ -219,10 +238,9 @@ fn is_large(version: &Version<'_>) -> bool {
 
 impl OpenTable {
     fn new(target: &Target) -> Result<Self> {
-        let name = FileKind::Table.numbered(target.folder.take_number());
-        let (stored, file) = target.folder.create(name)?;
+        let (stored, file) = target.folder.create(FileKind::Table)?;
         let settings = TableSettings {
-            id: target.folder.environment.clock.random(),
+            id: target.folder.new_table_id(),
             label: target.settings.to_label(target.epoch),
             compression: target.settings.compression.then(|| target.dictionary.clone()),
             prefix_rule: target.settings.prefix_rule,

@@ -12,7 +12,7 @@ use seekless_sstable::{Seq, Timestamp};
 
 use super::{Compaction, Purpose};
 use crate::Options;
-use crate::version::{KeyspaceEntry, Run};
+use crate::catalog::{KeyspaceEntry, Run};
 
 /// With more runs than this in a keyspace, the cheapest are merged whatever their sizes.
 const MAX_RUNS: usize = 10;
@@ -21,7 +21,7 @@ pub(crate) const SLOW_RUNS: usize = 14;
 /// At this many, they wait.
 pub(crate) const STOP_RUNS: usize = 24;
 
-const SHORT_JOB_GENERATIONS: u64 = 16;
+const SHORT_JOB_FLUSHES: u64 = 16;
 const MIN_TIER_RUNS: usize = 4;
 const MAX_MERGED_RUNS: usize = 32;
 const SETTLED_RATIO: u64 = 3;
@@ -84,9 +84,9 @@ impl Planner<'_> {
 
 impl Compaction {
     /// Whether it may take the last free worker. A long job may not, unless runs are piling up.
-    pub fn may_run_second(&self, options: &Options) -> bool {
+    pub fn may_take_last_slot(&self, options: &Options) -> bool {
         let input_bytes: u64 = self.inputs().map(|(_, table)| table.size_bytes()).sum();
-        input_bytes / SHORT_JOB_GENERATIONS <= options.generation_bytes() as u64
+        input_bytes / SHORT_JOB_FLUSHES <= options.flush_threshold_bytes() as u64
             || self.entry.tree.runs.len() > MAX_RUNS
     }
 }

@@ -6,8 +6,8 @@
 use seekless_sstable::{Bytes, Form, Kind, Seqs, Timestamp, Version};
 use smallvec::SmallVec;
 
-use crate::keyspace_options::CompactionFilter;
-use crate::version::{Horizon, LiveTable, Tree};
+use crate::catalog::{Horizon, LiveTable, Tree};
+use crate::config::CompactionFilter;
 use crate::{MergeOperator, Result, Verdict};
 
 /// One version of the key that is being rewritten.
@@ -45,9 +45,9 @@ impl<'a> Entry<'a> {
 
 pub(super) struct Retention<'a> {
     pub horizon: Horizon,
-    /// The [trusted time](crate::clock::TrustedTime), which a leap of the clock does not move.
+    /// The [trusted time](crate::base::clock::TrustedTime), which a leap of the clock does not move.
     pub now: Timestamp,
-    /// Whether no older layer can hold any of these keys.
+    /// Whether no older level can hold any of these keys.
     pub is_bottom: bool,
     pub tree: &'a Tree,
     pub operator: Option<&'a MergeOperator>,
@@ -84,7 +84,7 @@ impl Retention<'_> {
 
     /// Leaves in `seqs` the range deletes to store for one fragment.
     pub fn retain_range_deletes(&self, seqs: &mut Seqs) {
-        self.horizon.thin(seqs);
+        self.horizon.drop_unseen(seqs);
         seqs.iter_mut().for_each(|seq| *seq = self.horizon.stored_seq(*seq));
         seqs.retain(|seq| *seq != 0 || !self.is_bottom);
     }
@@ -151,7 +151,7 @@ impl Retention<'_> {
             match (filter.0)(key, &self.load(newest)?) {
                 Verdict::Keep => {}
                 Verdict::Change(value) => {
-                    crate::limits::check_row(key, &value)?;
+                    crate::base::limits::check_row(key, &value)?;
                     newest.new_value = Some(value);
                 }
                 Verdict::Drop => newest.make_delete(),

@@ -1,72 +1,139 @@
-//! The loop under every flush and compaction: merge some layers, and write what is retained.
+//! The loop under every flush and compaction: merge some levels, and write what is retained.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ops::Bound::{Excluded, Included, Unbounded};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use seekless_sstable::{Form, KeyRange, Kind, RangeDeletes, Seq, Version};
 use smallvec::SmallVec;
 
 use super::retain::{Entries, Entry, Retention};
-use super::{NewRun, RunWriter, Target};
-use crate::Result;
-use crate::background::in_parallel;
-use crate::read::{Layers, Merged};
-use crate::version::read_error;
+use super::{JobControl, NewRun, RunWriter, Target};
+use crate::base::status::Status;
+use crate::base::task::in_parallel;
+use crate::catalog::Levels;
+use crate::catalog::read_error;
+use crate::read::MergingCursor;
+use crate::{Error, Result};
 
 /// Work is abandoned no sooner than this, so that short jobs finish even in short-lived programs.
 const MIN_ABANDONED_BYTES: usize = 8 << 20;
 
+/// How much work is done between two looks at whether to wait or to stop.
+const PACE_BYTES: usize = 256 << 10;
+
 pub(super) struct Rewrite<'a> {
-    pub layers: Layers<'a>,
+    pub levels: Levels<'a>,
     pub retention: Retention<'a>,
     /// The value files whose values move to a new one.
     pub relocated: &'a BTreeSet<u64>,
-    /// Set when the database is closing.
-    pub abandon: Option<&'a AtomicBool>,
+    /// Given if the work is to be dropped when the database closes.
+    pub abandon: Option<&'a Status>,
+    /// `None` for work that a caller does for itself.
+    pub control: Option<&'a dyn JobControl>,
+}
+
+/// What the keys of one range came to.
+struct Part {
+    run: NewRun,
+    /// A key counts once for each level that has it.
+    rows_read: u64,
+}
+
+#[derive(Default)]
+struct Progress {
+    work_bytes: usize,
+    next_look_bytes: usize,
+    /// The written bytes that the job's control has heard of.
+    paced_bytes: u64,
 }
 
 impl Rewrite<'_> {
-    /// Rewrites the keys in `range`.
-    pub fn run(&self, target: Target, range: &KeyRange) -> Result<NewRun> {
-        let folder = target.folder.clone();
+    /// Rewrites every key, in up to `threads` ranges of like size side by side.
+    pub fn run(&self, target: &Target, threads: usize) -> Result<NewRun> {
+        let ranges = self.cut(threads);
+        let mut whole = Part { run: NewRun::default(), rows_read: 0 };
+        for part in in_parallel(threads, &ranges, |range| self.run_part(target.clone(), range)) {
+            let part = part?;
+            whole.run = whole.run.followed_by(part.run);
+            whole.rows_read += part.rows_read;
+        }
+        // A memtable with a number of its own may still be growing.
+        let is_counted = self.levels.memtables.iter().all(|memtable| memtable.own_seq.is_none());
+        let in_memtables = self.levels.memtables.iter().map(|memtable| memtable.rows.keys());
+        let rows: u64 = in_memtables.chain(self.levels.runs.iter().map(|run| run.keys)).sum();
+        let has_read_all = !is_counted || whole.rows_read == rows;
+        Error::check_invariant(
+            has_read_all,
+            "a compaction read more or fewer rows than it was given",
+        )?;
+        Ok(whole.run)
+    }
+
+    fn run_part(&self, target: Target, range: &KeyRange) -> Result<Part> {
         let mut writer = RunWriter::new(target, self.range_deletes().clipped(range));
-        let mut merged = Merged::new(self.layers, Seq::MAX, range, &[]);
-        let has_range_deletes = self.layers.has_range_deletes();
-        let mut work_bytes = 0;
+        let mut merged = MergingCursor::new(self.levels, Seq::MAX, range, &[]);
+        let has_range_deletes = self.levels.has_range_deletes();
+        let mut progress = Progress::default();
+        let mut rows_read = 0;
+        let mut rows_kept = 0;
         merged.seek(Some(&range.start), true)?;
         while let Some(newest) = merged.newest().filter(|newest| range.end.is_after(newest.key())) {
-            let (key, mut stack) = (newest.key(), Entries::new());
-            match has_range_deletes && self.layers.covering(key).next().is_some() {
-                true => self.gather_with_range_deletes(&merged, key, &mut stack)?,
-                false => self.gather(&merged, &mut stack, |_| {})?,
+            let key = newest.key();
+            let mut stack = Entries::new();
+            if has_range_deletes && self.levels.covering(key).next().is_some() {
+                self.gather_with_range_deletes(&merged, key, &mut stack)?;
+            } else {
+                self.gather(&merged, &mut stack, |_| {})?;
             }
             self.retention.retain(key, &mut stack)?;
             for entry in &mut stack {
                 self.relocate(entry)?;
-                work_bytes += entry.current().bytes.len();
+                progress.work_bytes += entry.current().bytes.len();
             }
             match &stack[..] {
                 [] => {}
                 [only] => writer.add(key, &[only.current()])?,
                 all => writer.add(key, &all.iter().map(Entry::current).collect::<Vec<_>>())?,
             }
+            rows_read += merged.current().len() as u64;
+            rows_kept += u64::from(!stack.is_empty());
             drop(stack);
-            work_bytes += key.len() + 16;
-            if work_bytes > MIN_ABANDONED_BYTES
-                && self.abandon.is_some_and(|flag| flag.load(Relaxed))
-            {
-                return Err(folder.closed());
+            progress.work_bytes += key.len() + 16;
+            if progress.work_bytes >= progress.next_look_bytes {
+                self.look_up_from_work(&mut progress, writer.size_bytes())?;
             }
             merged.advance()?;
         }
-        writer.finish()
+        let run = writer.finish()?;
+        self.pace(&mut progress, run.size_bytes());
+        Error::check_invariant(
+            run.rows() == rows_kept,
+            "a compaction wrote more or fewer rows than it kept",
+        )?;
+        Ok(Part { run, rows_read })
     }
 
-    /// Rewrites every key, in up to `parts` ranges of like size that each have a thread.
-    pub fn run_in_parts(&self, target: &Target, parts: usize) -> Result<NewRun> {
-        let tables = self.layers.runs.iter().flat_map(|run| &run.tables).filter(|_| parts > 1);
+    #[cold]
+    fn look_up_from_work(&self, progress: &mut Progress, written_bytes: u64) -> Result<()> {
+        progress.next_look_bytes = progress.work_bytes + PACE_BYTES;
+        self.pace(progress, written_bytes);
+        match self.abandon {
+            Some(status) if progress.work_bytes > MIN_ABANDONED_BYTES => status.check_open(),
+            _ => Ok(()),
+        }
+    }
+
+    fn pace(&self, progress: &mut Progress, written_bytes: u64) {
+        if let Some(control) = self.control.filter(|_| written_bytes > progress.paced_bytes) {
+            control.pace(written_bytes - progress.paced_bytes);
+            progress.paced_bytes = written_bytes;
+        }
+    }
+
+    /// Up to `parts` ranges that hold every key between them, and like shares of the tables.
+    fn cut(&self, parts: usize) -> Vec<KeyRange> {
+        let tables = self.levels.runs.iter().flat_map(|run| &run.tables).filter(|_| parts > 1);
         let mut samples: Vec<_> = tables.flat_map(|table| table.sample_keys()).collect();
         samples.sort_unstable();
         let mut cuts: Vec<_> = (1..parts)
@@ -75,20 +142,17 @@ impl Rewrite<'_> {
         cuts.dedup();
         let starts = [Unbounded].into_iter().chain(cuts.iter().copied().map(Included));
         let ends = cuts.iter().copied().map(Excluded).chain([Unbounded]);
-        let ranges: Vec<_> =
-            starts.zip(ends).map(|(start, end)| KeyRange::between(start, end)).collect();
-        let runs = in_parallel(parts, &ranges, |range| self.run(target.clone(), range));
-        runs.into_iter().try_fold(NewRun::default(), |run, next| Ok(run.followed_by(next?)))
+        starts.zip(ends).map(|(start, end)| KeyRange::between(start, end)).collect()
     }
 
-    /// Collects the current key's versions, and tells `note_rank` the layer of each. Those that a
+    /// Collects the current key's versions, and tells `note_level` the level of each. Those that a
     /// newer one in their stripe plainly replaces are left out, since a hot key can have millions.
     #[inline(always)]
     fn gather<'m>(
         &self,
-        merged: &'m Merged,
+        merged: &'m MergingCursor,
         stack: &mut Entries<'m>,
-        mut note_rank: impl FnMut(usize),
+        mut note_level: impl FnMut(usize),
     ) -> Result<()> {
         for input in merged.current() {
             for version in input.versions() {
@@ -99,32 +163,32 @@ impl Rewrite<'_> {
                 });
                 if !is_replaced {
                     stack.push(Entry::new(version, input.table()));
-                    note_rank(input.rank);
+                    note_level(input.level);
                 }
             }
         }
         Ok(())
     }
 
-    /// Also puts each range delete over the key in its place: under newer layers, and under the
-    /// versions of its own layer that are not older than it.
+    /// Also puts each range delete over the key in its place: under newer levels, and under the
+    /// versions of its own level that are not older than it.
     fn gather_with_range_deletes<'m>(
         &self,
-        merged: &'m Merged,
+        merged: &'m MergingCursor,
         key: &[u8],
         stack: &mut Entries<'m>,
     ) -> Result<()> {
-        let mut ranks = SmallVec::<[usize; 4]>::new();
-        self.gather(merged, stack, |rank| ranks.push(rank))?;
-        let mut ranked: SmallVec<[_; 4]> = ranks.into_iter().zip(stack.drain(..)).collect();
-        for (rank, fragment) in self.layers.covering(key) {
+        let mut levels = SmallVec::<[usize; 4]>::new();
+        self.gather(merged, stack, |level| levels.push(level))?;
+        let mut ranked: SmallVec<[_; 4]> = levels.into_iter().zip(stack.drain(..)).collect();
+        for (level, fragment) in self.levels.covering(key) {
             ranked.extend(fragment.seqs.iter().map(|&seq| {
                 let mut delete = Entry::new(Version::delete(seq), None);
                 delete.is_range_delete = true;
-                (rank, delete)
+                (level, delete)
             }));
         }
-        ranked.sort_by_key(|(rank, entry)| (*rank, Reverse(entry.version.seq)));
+        ranked.sort_by_key(|(level, entry)| (*level, Reverse(entry.version.seq)));
         stack.extend(ranked.into_iter().map(|(_, entry)| entry));
         Ok(())
     }
@@ -141,9 +205,11 @@ impl Rewrite<'_> {
     }
 
     fn range_deletes(&self) -> RangeDeletes {
-        let in_buffers = self.layers.buffers.iter().flat_map(|buffer| buffer.range_deletes());
-        let tables = self.layers.runs.iter().flat_map(|run| &run.tables);
-        let sets = (in_buffers.map(|set| &**set)).chain(tables.map(|table| table.range_deletes()));
+        let in_memtables =
+            self.levels.memtables.iter().flat_map(|memtable| memtable.range_deletes());
+        let tables = self.levels.runs.iter().flat_map(|run| &run.tables);
+        let sets =
+            (in_memtables.map(|set| &**set)).chain(tables.map(|table| table.range_deletes()));
         self.union(&sets.filter(|set| !set.is_empty()).collect::<Vec<_>>())
     }
 

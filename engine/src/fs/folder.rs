@@ -1,27 +1,31 @@
 //! A database's folder: its numbered files, and when they are deleted.
 
 use std::fmt::Display;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use seekless_sstable::FileId;
 use seekless_wal::{Segment, SegmentId};
 
 use super::log_file::LogFile;
-use super::ownership::Ownership;
+use super::ownership::{OwnLog, Ownership};
 use super::sources::Sources;
 use super::{
-    Directory, FileKind, FileName, FileRef, FileSystem, FolderLock, MANIFEST, MANIFEST_DRAFT,
-    NewFile, StoredFile,
+    Directory, Environment, FileKind, FileName, FileRef, FileSystem, FolderLock, MANIFEST,
+    MANIFEST_DRAFT, NewFile, ReadFile, StoredFile, WriteFile,
 };
-use crate::environment::Environment;
-use crate::process::Origin;
-use crate::sync::{Mutex, RwLock};
-use crate::{Error, Options, Result};
+use crate::base::process::Origin;
+use crate::base::signal::Signal;
+use crate::base::sync::{Mutex, RwLock};
+use crate::{Error, Result};
 
 /// Half of the second within which a writer notices that it has lost its folder.
 const OWNERSHIP_CHECK_MILLIS: u64 = 500;
+
+/// This bit tells a random id from the one that stands in for it in a table of format 1.
+pub(crate) const RANDOM_TABLE_ID: FileId = 1 << 63;
 
 pub(crate) struct Folder {
     /// What it was opened by. Files are reached through `directory`, and never through this.
@@ -37,42 +41,45 @@ pub(crate) struct Folder {
     next_check_millis: AtomicU64,
     next_number: AtomicU64,
     /// Files that nothing refers to any more.
-    garbage: Mutex<Vec<FileName>>,
+    obsolete: Mutex<Vec<FileName>>,
     /// Held while they are deleted.
-    sweeping: Mutex<()>,
+    deleting: Mutex<()>,
+    /// Raised by whichever thread lets go of such a file, under any lock.
+    pub file_became_obsolete: Signal,
 }
 
 impl Folder {
     /// Fails with `NoDatabase` if there is no such folder.
-    pub fn open(path: &Path, options: &Options) -> Result<Arc<Self>> {
+    pub fn open(path: &Path, environment: &Environment) -> Result<Arc<Self>> {
         // The program may change its working directory while the database is open.
         let path = std::path::absolute(path).map_err(|error| Error::io("find", path, error))?;
-        let fs = &options.environment.fs;
+        let fs = &environment.fs;
         let directory = fs.open_folder(&path).map_err(|error| match error.kind() {
             ErrorKind::NotFound => Error::NoDatabase { folder: path.clone() },
             _ => Error::io("open", &path, error),
         })?;
         Ok(Arc::new(Self {
             path,
-            environment: options.environment.clone(),
+            environment: environment.clone(),
             origin: Origin::this_process(),
-            sources: Sources::new(fs.clone(), directory.clone(), options.max_mapped_files),
+            sources: Sources::new(fs.clone(), directory.clone(), environment.max_mapped_files),
             directory,
             lock: RwLock::default(),
             ownership: Mutex::default(),
             next_check_millis: AtomicU64::new(0),
             next_number: AtomicU64::new(1),
-            garbage: Mutex::default(),
-            sweeping: Mutex::default(),
+            obsolete: Mutex::default(),
+            deleting: Mutex::default(),
+            file_became_obsolete: Signal::default(),
         }))
     }
 
     /// Creates the folder and its parents, where they are missing, and opens it.
-    pub fn open_or_create(path: &Path, options: &Options) -> Result<Arc<Self>> {
+    pub fn open_or_create(path: &Path, environment: &Environment) -> Result<Arc<Self>> {
         std::path::absolute(path)
-            .and_then(|path| create_folders(&*options.environment.fs, &path))
+            .and_then(|path| create_folders(&*environment.fs, &path))
             .map_err(|error| Error::io("create", path, error))?;
-        Self::open(path, options)
+        Self::open(path, environment)
     }
 
     pub fn path_of(&self, name: impl Display) -> PathBuf {
@@ -106,7 +113,8 @@ impl Folder {
 
     /// Takes the manifest that is now in the folder for this writer's own.
     pub fn take_ownership(&self) -> Result<()> {
-        *self.ownership.lock() = Ownership::new(&self.read(MANIFEST)?, Vec::new());
+        let manifest = self.read(MANIFEST)?;
+        self.ownership.lock().set_manifest(Some(&manifest));
         Ok(())
     }
 
@@ -116,11 +124,12 @@ impl Folder {
         if self.environment.clock.uptime_millis() < self.next_check_millis.load(Relaxed) {
             return Ok(());
         }
-        self.check_ownership(&self.ownership.lock())
+        self.check_ownership(&mut self.ownership.lock())
     }
 
     #[cold]
-    fn check_ownership(&self, ownership: &Ownership) -> Result<()> {
+    fn check_ownership(&self, ownership: &mut Ownership) -> Result<()> {
+        ownership.logs.retain(|log| log.file.strong_count() > 0);
         let started = self.environment.clock.uptime_millis();
         if ownership.is_lost(&*self.directory, &self.path) {
             return Err(self.lost());
@@ -136,24 +145,6 @@ impl Folder {
             // A folder on the way may have been closed to this process since.
             Ok(true) | Err(_) => Ok(()),
         }
-    }
-
-    /// Whether this process is a fork of the one that opened the folder.
-    #[inline]
-    pub fn is_inherited(&self) -> bool {
-        self.origin.is_inherited()
-    }
-
-    #[inline]
-    pub fn check_not_inherited(&self) -> Result<()> {
-        if self.is_inherited() {
-            return Err(Error::Forked { folder: self.path.clone() });
-        }
-        Ok(())
-    }
-
-    pub fn closed(&self) -> Error {
-        Error::Closed { folder: self.path.clone() }
     }
 
     pub fn list(&self) -> Result<Vec<String>> {
@@ -185,6 +176,10 @@ impl Folder {
         self.next_number.fetch_add(1, Relaxed)
     }
 
+    pub fn new_table_id(&self) -> FileId {
+        self.environment.clock.random() | RANDOM_TABLE_ID
+    }
+
     pub fn next_number(&self) -> u64 {
         self.next_number.load(Relaxed)
     }
@@ -193,30 +188,46 @@ impl Folder {
         self.next_number.fetch_max(number, Relaxed);
     }
 
-    /// Starts a new file, which is deleted again unless it is [kept](StoredFile::keep).
-    pub fn create(self: &Arc<Self>, name: FileName) -> Result<(Arc<StoredFile>, NewFile)> {
+    /// Starts a file with a new number. It is deleted again unless it is [kept](StoredFile::keep).
+    pub fn create(self: &Arc<Self>, kind: FileKind) -> Result<(Arc<StoredFile>, NewFile)> {
+        let (name, file) = self.create_numbered(kind)?;
+        Ok((StoredFile::new(self, name), NewFile::new(file, self.environment.threads)))
+    }
+
+    /// As [`create`](Self::create), for the copy of a file that keeps its number.
+    pub fn create_as(self: &Arc<Self>, name: FileName) -> Result<(Arc<StoredFile>, NewFile)> {
         let file = self.change(name, "create", |name| self.directory.create(name))?;
         Ok((StoredFile::new(self, name), NewFile::new(file, self.environment.threads)))
     }
 
-    /// Writes and syncs a whole new file.
-    pub fn write(self: &Arc<Self>, name: FileName, bytes: &[u8]) -> Result<Arc<StoredFile>> {
-        let (stored, mut file) = self.create(name)?;
-        file.write_all(bytes).map_err(|error| stored.write_error(error.into()))?;
-        stored.finish(file)?;
-        Ok(stored)
+    fn create_numbered(&self, kind: FileKind) -> Result<(FileName, Arc<dyn WriteFile>)> {
+        self.check_ownership_if_due()?;
+        loop {
+            let name = kind.numbered(self.take_number());
+            match self.change(name, "create", |name| self.directory.create(name)) {
+                // A writer that had lost the folder, and did not know yet, can have left one.
+                Err(error) if error.is_io(ErrorKind::AlreadyExists) => {}
+                created => return Ok((name, created?)),
+            }
+        }
     }
 
     /// Creates an empty log segment, synced.
     pub fn create_log(self: &Arc<Self>) -> Result<(Arc<StoredFile>, Segment)> {
-        let name = FileKind::Log.numbered(self.take_number());
-        let file = self.change(name, "create", |name| self.directory.create(name))?;
+        let (name, file) = self.create_numbered(FileKind::Log)?;
         let stored = StoredFile::new(self, name);
         let id = SegmentId::new(name.number, self.environment.clock.random() as u32);
         stored.identify(id.salt.into())?;
         self.on(name, "write", |_| file.write_at(0, &id.header()))?;
         self.on(name, "sync", |_| file.sync())?;
         stored.grow_to(id.header().len() as u64);
+        let file_key = self.on(name, "find", |name| self.directory.file_key(name))?;
+        self.ownership.lock().logs.push(OwnLog {
+            name,
+            file: Arc::downgrade(&stored),
+            file_key,
+            header: id.header(),
+        });
         let file = LogFile::new(file, stored.clone(), self.sources.max_mapped_files > 0);
         Ok((stored, Segment { id, file: Box::new(file) }))
     }
@@ -231,7 +242,7 @@ impl Folder {
         if self.change(file.name, "link", |name| self.directory.hard_link(from, name)).is_ok() {
             return Ok(StoredFile::new(self, file.name));
         }
-        let (stored, mut copy) = self.create(file.name)?;
+        let (stored, mut copy) = self.create_as(file.name)?;
         contents(&stored, &mut copy)?;
         stored.finish(copy)?;
         Ok(stored)
@@ -254,20 +265,24 @@ impl Folder {
         })
     }
 
-    /// Replaces the manifest with one that lists `logs`, atomically and durably, unless the folder
-    /// is no longer this writer's. After an error, either one may be in force.
-    pub fn replace_manifest(&self, bytes: &[u8], logs: Vec<FileName>) -> Result<()> {
+    pub(super) fn open_file(&self, name: FileName) -> Result<Arc<dyn ReadFile>> {
+        self.on(name, "read", |name| self.directory.open(name))
+    }
+
+    /// Replaces the manifest atomically and durably, unless the folder is no longer
+    /// this writer's. After an error, either one may be in force.
+    pub fn replace_manifest(&self, bytes: &[u8]) -> Result<()> {
         let draft = self.change(MANIFEST_DRAFT, "create", |name| self.directory.create(name))?;
         self.on(MANIFEST_DRAFT, "write", |_| draft.write_at(0, bytes))?;
         self.on(MANIFEST_DRAFT, "sync", |_| draft.sync())?;
         let mut ownership = self.ownership.lock();
-        if let Err(lost) = self.check_ownership(&ownership) {
+        if let Err(lost) = self.check_ownership(&mut ownership) {
             // The new owner could not write a draft of its own beside this one.
             let _ = self.remove(MANIFEST_DRAFT);
             return Err(lost);
         }
         self.change(MANIFEST, "replace", |name| self.directory.rename(MANIFEST_DRAFT, name))?;
-        *ownership = Ownership::new(bytes, logs);
+        ownership.set_manifest(Some(bytes));
         drop(ownership);
         self.sync()
     }
@@ -276,39 +291,43 @@ impl Folder {
     pub fn remove_manifest(&self) {
         let _ = self.remove(MANIFEST);
         let _ = self.remove(MANIFEST_DRAFT);
-        *self.ownership.lock() = Ownership::default();
+        self.ownership.lock().set_manifest(None);
     }
 
     pub fn remove(&self, name: impl Display) -> Result<()> {
         self.change(name, "delete", |name| self.directory.remove(name))
     }
 
-    /// Leaves a file to the next sweep.
-    pub fn discard(&self, name: FileName) {
-        if !self.is_inherited() {
-            self.garbage.lock().push(name);
+    /// Notes that nothing refers to a file any more.
+    pub fn mark_obsolete(&self, name: FileName) {
+        if self.origin.is_inherited() {
+            return;
+        }
+        let mut obsolete = self.obsolete.lock();
+        obsolete.push(name);
+        let is_first = obsolete.len() == 1;
+        drop(obsolete);
+        if is_first {
+            self.file_became_obsolete.raise();
         }
     }
 
-    /// Returns once the files that nothing refers to are deleted, by this thread or another. One
-    /// that resists is left for the next opening.
-    pub fn sweep(&self) {
-        if self.is_inherited() {
-            return;
-        }
-        let _sweeping = self.sweeping.lock();
-        let garbage = std::mem::take(&mut *self.garbage.lock());
+    /// Returns once they are deleted, by this thread or another. One that resists is left for the
+    /// next opening.
+    pub fn delete_obsolete_files(&self) {
+        let _deleting = self.deleting.lock();
+        let obsolete = std::mem::take(&mut *self.obsolete.lock());
         // A new owner may have given these names to files of its own.
-        if garbage.is_empty() || self.check_ownership(&self.ownership.lock()).is_err() {
+        if obsolete.is_empty() || self.check_ownership(&mut self.ownership.lock()).is_err() {
             return;
         }
-        for error in garbage.into_iter().filter_map(|name| self.remove(name).err()) {
+        for error in obsolete.into_iter().filter_map(|name| self.remove(name).err()) {
             tracing::warn!(%error, "an unused file stays on disk");
         }
     }
 
-    pub fn has_garbage(&self) -> bool {
-        !self.garbage.lock().is_empty()
+    pub fn has_obsolete_files(&self) -> bool {
+        !self.obsolete.lock().is_empty()
     }
 
     fn change<T>(
@@ -317,10 +336,12 @@ impl Folder {
         action: &'static str,
         operation: impl FnOnce(&str) -> io::Result<T>,
     ) -> Result<T> {
-        self.check_not_inherited()?;
+        if self.origin.is_inherited() {
+            return Err(Error::Forked { folder: self.path.clone() });
+        }
         match &*self.lock.read() {
             Some(_) => self.on(name, action, operation),
-            None => Err(self.closed()),
+            None => Err(Error::Closed { folder: self.path.clone() }),
         }
     }
 

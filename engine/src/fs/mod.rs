@@ -1,5 +1,6 @@
 //! The disk. Only `os` makes system calls, and all else goes through the traits here.
 
+mod environment;
 mod folder;
 mod foreign;
 mod log_file;
@@ -18,7 +19,8 @@ use std::sync::Arc;
 
 use seekless_sstable::Source;
 
-pub(crate) use folder::Folder;
+pub(crate) use environment::Environment;
+pub(crate) use folder::{Folder, RANDOM_TABLE_ID};
 pub(crate) use foreign::foreign_engine;
 pub(crate) use names::{FileKind, FileName, MANIFEST, MANIFEST_DRAFT};
 pub(crate) use new_file::NewFile;
@@ -45,7 +47,8 @@ pub(crate) trait Directory: Any + Send + Sync {
     /// Whether `path` leads to this very folder.
     fn is_at(&self, path: &Path) -> io::Result<bool>;
     fn list(&self) -> io::Result<Vec<String>>;
-    fn contains(&self, name: &str) -> io::Result<bool>;
+    /// A number that no other file has while this one is open, such as its inode's.
+    fn file_key(&self, name: &str) -> io::Result<u64>;
     fn sync(&self) -> io::Result<()>;
     /// Fails with `WouldBlock` if the folder is already locked, even by this process.
     fn lock(self: Arc<Self>) -> io::Result<FolderLock>;

@@ -2,7 +2,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use super::WriteFile;
-use crate::background::Task;
+use crate::base::task::Task;
 
 /// The kernel can keep a file that is written in such pieces in huge pages.
 const PIECE_BYTES: usize = 2 << 20;

@@ -5,8 +5,9 @@
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
+use std::sync::Weak;
 
-use super::{Directory, FileName, MANIFEST};
+use super::{Directory, FileName, MANIFEST, StoredFile};
 
 /// The end of a manifest holds its checksum.
 const TAIL_BYTES: usize = 24;
@@ -15,21 +16,33 @@ const TAIL_BYTES: usize = 24;
 #[derive(Default)]
 pub(super) struct Ownership {
     manifest_tail: Option<Vec<u8>>,
-    logs: Vec<FileName>,
+    pub logs: Vec<OwnLog>,
+}
+
+/// A log that the writer has made. Writes to it are lost if another file takes its name.
+pub(super) struct OwnLog {
+    pub name: FileName,
+    /// It is of no more concern once nothing uses it.
+    pub file: Weak<StoredFile>,
+    pub file_key: u64,
+    pub header: Vec<u8>,
 }
 
 impl Ownership {
-    pub fn new(manifest: &[u8], logs: Vec<FileName>) -> Self {
-        let tail = &manifest[manifest.len().saturating_sub(TAIL_BYTES)..];
-        Self { manifest_tail: Some(tail.to_vec()), logs }
+    pub fn set_manifest(&mut self, manifest: Option<&[u8]>) {
+        let tail = |bytes: &[u8]| bytes[bytes.len().saturating_sub(TAIL_BYTES)..].to_vec();
+        self.manifest_tail = manifest.map(tail);
     }
 
     /// A question that the system fails to answer, as when descriptors run out, proves nothing.
     pub fn is_lost(&self, directory: &dyn Directory, path: &Path) -> bool {
-        let is_denied = |answer: io::Result<bool>| answer.is_ok_and(|yes| !yes);
+        let is_denied = |answer: io::Result<bool>| match answer {
+            Ok(is_ours) => !is_ours,
+            Err(error) => matches!(error.kind(), ErrorKind::NotFound | ErrorKind::UnexpectedEof),
+        };
         is_denied(directory.is_at(path))
             || is_denied(self.has_our_manifest(directory))
-            || self.logs.iter().any(|log| is_denied(directory.contains(&log.to_string())))
+            || self.logs.iter().any(|log| is_denied(log.is_in(directory)))
     }
 
     fn has_our_manifest(&self, directory: &dyn Directory) -> io::Result<bool> {
@@ -43,5 +56,17 @@ impl Ownership {
         let mut tail = vec![0; TAIL_BYTES.min(size_bytes as usize)];
         file.read_at(size_bytes - tail.len() as u64, &mut tail)?;
         Ok(self.manifest_tail == Some(tail))
+    }
+}
+
+impl OwnLog {
+    fn is_in(&self, directory: &dyn Directory) -> io::Result<bool> {
+        let name = self.name.to_string();
+        if directory.file_key(&name)? != self.file_key {
+            return Ok(false);
+        }
+        let mut header = vec![0; self.header.len()];
+        directory.open(&name)?.read_at(0, &mut header)?;
+        Ok(header == self.header)
     }
 }

@@ -10,7 +10,7 @@ use arc_swap::ArcSwapOption;
 use seekless_sstable::Source;
 
 use super::{Directory, FileName, FileSystem, ReadFile};
-use crate::sync::Mutex;
+use crate::base::sync::Mutex;
 
 /// The system limits mappings per process, so they are counted across databases.
 static MAPPED_FILES: AtomicUsize = AtomicUsize::new(0);

@@ -1,11 +1,11 @@
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use seekless_sstable::{FileId, Source};
 
-use super::{FileKind, FileName, Folder, NewFile};
+use super::{FileKind, FileName, Folder, NewFile, ReadFile};
 use crate::{Error, Result};
 
 /// How a manifest names a file. Numbers recur in other databases and in checkpoints, and ids do not.
@@ -23,7 +23,7 @@ impl FileRef {
     }
 }
 
-/// One numbered file. If it is not kept, it becomes garbage when its last user lets go.
+/// One numbered file. If it is not kept, it becomes obsolete when its last user lets go.
 pub(crate) struct StoredFile {
     pub name: FileName,
     /// For messages.
@@ -99,6 +99,12 @@ impl StoredFile {
         Ok(())
     }
 
+    /// As [`finish`](Self::finish), for a file whose contents are all of `bytes`.
+    pub fn finish_with(&self, mut file: NewFile, bytes: &[u8]) -> Result<()> {
+        file.write_all(bytes).map_err(|error| self.write_error(error.into()))?;
+        self.finish(file)
+    }
+
     pub fn open(&self) -> Result<Arc<dyn Source>> {
         let source = self.folder.sources.open(self.name);
         let source =
@@ -111,6 +117,11 @@ impl StoredFile {
         let bytes = (self.folder.read(self.name)).map_err(|error| self.if_missing(error))?;
         self.grow_to(bytes.len() as u64);
         Ok(bytes)
+    }
+
+    /// For a file that may still grow.
+    pub fn open_unmapped(&self) -> Result<Arc<dyn ReadFile>> {
+        self.folder.open_file(self.name).map_err(|error| self.if_missing(error))
     }
 
     #[cold]
@@ -134,7 +145,7 @@ impl StoredFile {
 impl Drop for StoredFile {
     fn drop(&mut self) {
         if !*self.kept.get_mut() {
-            self.folder.discard(self.name);
+            self.folder.mark_obsolete(self.name);
         }
     }
 }

@@ -1,8 +1,11 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
-use crate::engine::Owner;
-use crate::write::{Op, Writes};
+use seekless_sstable::Timestamp;
+
+use crate::db::Engine;
+use crate::write::{Op, WriteBatch};
 use crate::{Durability, Keyspace, Result};
 
 /// Writes to any keyspaces of one database, which take effect in order and all at once.
@@ -19,14 +22,14 @@ use crate::{Durability, Keyspace, Result};
 #[doc = end!()]
 #[must_use = "a batch writes nothing until it is committed"]
 pub struct Batch {
-    pub(super) owner: Arc<Owner>,
-    pub(super) writes: Writes,
+    pub(super) engine: Arc<Engine>,
+    pub(super) writes: WriteBatch,
 }
 
 impl Batch {
-    pub(super) fn new(owner: Arc<Owner>) -> Self {
-        let writes = Writes::default();
-        Self { owner, writes }
+    pub(super) fn new(engine: Arc<Engine>) -> Self {
+        let writes = WriteBatch::default();
+        Self { engine, writes }
     }
 
     write_methods!();
@@ -48,20 +51,24 @@ impl Batch {
 
     /// Commits with the database's durability.
     pub fn commit(self) -> Result<()> {
-        let durability = self.owner.engine.options.durability;
+        let durability = self.engine.store.options.durability;
         self.commit_with(durability)
     }
 
     /// Commits with `durability`.
     pub fn commit_with(self, durability: Durability) -> Result<()> {
         self.writes.check()?;
-        self.owner.engine.write(durability, |turn| self.writes.commit(turn))
+        self.engine.writer()?.write_batch(&self.writes, durability)
+    }
+
+    fn expiry_after(&self, keyspace: &Keyspace, ttl: Duration) -> Timestamp {
+        keyspace.expiry_after(ttl)
     }
 
     #[inline]
     pub(super) fn push(&mut self, keyspace: &Keyspace, op: &Op<'_>) {
-        match keyspace.check_belongs_to(&self.owner) {
-            Ok(()) => self.writes.push(&keyspace.space, op),
+        match keyspace.check_belongs_to(&self.engine) {
+            Ok(()) => self.writes.push(&keyspace.state, op),
             Err(error) => self.writes.refuse(error),
         }
     }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::staging::Staging;
-use crate::background::Task;
-use crate::clock::to_timestamp;
+use crate::base::clock::to_timestamp;
+use crate::base::task::Task;
+use crate::catalog::{Horizon, KeyspaceId, KeyspaceState};
 use crate::compaction::{Flusher, NewRun};
-use crate::engine::Owner;
-use crate::version::{Horizon, KeyspaceId, Space};
-use crate::write::{Memtables, Op};
+use crate::db::Engine;
+use crate::write::{MemtableSet, Op};
 use crate::{Keyspace, Result};
 
 /// A load of rows in any order, into any keyspaces, in bounded memory.
@@ -28,24 +28,24 @@ use crate::{Keyspace, Result};
 #[doc = end!()]
 #[must_use = "a bulk load adds nothing until it is committed"]
 pub struct BulkLoad {
-    memtables: Memtables,
-    spaces: BTreeMap<KeyspaceId, Arc<Space>>,
+    memtables: MemtableSet,
+    keyspaces: BTreeMap<KeyspaceId, Arc<KeyspaceState>>,
     runs: NewRuns,
     /// One set of memtables is written while the next is filled.
     writing: Task<Result<NewRuns>>,
     staging: Staging,
 }
 
-type NewRuns = Vec<(Arc<Space>, NewRun)>;
+type NewRuns = Vec<(Arc<KeyspaceState>, NewRun)>;
 
 impl BulkLoad {
-    pub(super) fn new(owner: Arc<Owner>) -> Result<Self> {
+    pub(super) fn new(engine: Arc<Engine>) -> Result<Self> {
         Ok(Self {
-            memtables: Memtables::default(),
-            spaces: BTreeMap::new(),
+            memtables: MemtableSet::default(),
+            keyspaces: BTreeMap::new(),
             runs: Vec::new(),
             writing: Task::none(),
-            staging: Staging::new(owner)?,
+            staging: Staging::new(engine)?,
         })
     }
 
@@ -76,35 +76,36 @@ impl BulkLoad {
         self.write_tables()?;
         let last = self.staging.attempt(|| self.writing.wait().transpose())?;
         self.runs.extend(last.unwrap_or_default());
-        self.staging.owner.engine.ingest(self.runs)
+        self.staging.engine.writer()?.ingest(self.runs)
     }
 
     fn add(&mut self, keyspace: &Keyspace, op: &Op<'_>) -> Result<()> {
-        keyspace.check_belongs_to(&self.staging.owner)?;
+        keyspace.check_belongs_to(&self.staging.engine)?;
         op.check_limits()?;
-        if self.memtables.size_bytes >= keyspace.engine().options.generation_bytes() {
+        if self.memtables.size_bytes >= keyspace.engine.store.options.flush_threshold_bytes() {
             self.write_tables()?;
         }
-        self.spaces.entry(keyspace.id()).or_insert_with(|| keyspace.space.clone());
+        self.keyspaces.entry(keyspace.id()).or_insert_with(|| keyspace.state.clone());
         self.memtables.apply(op, Horizon::no_readers);
         Ok(())
     }
 
     fn write_tables(&mut self) -> Result<()> {
-        let engine = self.staging.owner.engine.clone();
-        let buffers =
-            self.memtables.buffers().map(|(id, buffer)| (self.spaces[&id].clone(), buffer.clone()));
-        let buffers: Vec<_> = buffers.collect();
+        let store = self.staging.engine.store.clone();
+        let memtables = self
+            .memtables
+            .memtables()
+            .map(|(id, memtable)| (self.keyspaces[&id].clone(), memtable.clone()));
+        let memtables: Vec<_> = memtables.collect();
         self.staging.attempt(|| {
             self.runs.extend(self.writing.wait().transpose()?.unwrap_or_default());
-            engine.check_writable()?;
-            let shared = engine.clone();
-            self.writing = Task::start(engine.options.environment.threads, move || {
-                let catalog = shared.catalog.load_full();
-                let flusher = Flusher::without_readers(&shared.folder, &shared.options, &catalog);
-                let runs = buffers.into_iter().map(|(space, buffer)| {
-                    let run = flusher.write_for_later(catalog.entry(&space)?, &buffer)?;
-                    Ok((space, run))
+            store.status.check_writable()?;
+            self.writing = Task::start(store.options.environment.threads, move || {
+                let catalog = store.catalog.get();
+                let flusher = Flusher::without_readers(&store.folder, &store.options, &catalog);
+                let runs = memtables.into_iter().map(|(keyspace, memtable)| {
+                    let run = flusher.write_for_later(catalog.entry(&keyspace)?, &memtable)?;
+                    Ok((keyspace, run))
                 });
                 runs.collect()
             });

@@ -3,7 +3,7 @@ use std::time::SystemTime;
 
 use seekless_sstable::key::successor;
 
-use crate::clock::to_system_time;
+use crate::base::clock::to_system_time;
 use crate::read::Scan;
 use crate::{Keyspace, Result};
 
@@ -82,13 +82,14 @@ impl Cursor {
 
     #[inline]
     fn place(&mut self, key: Option<&[u8]>, forward: bool) -> Result<Option<Row<'_>>> {
-        let on_row = self.scan.seek(self.keyspace.engine(), &self.keyspace.space, key, forward);
+        let on_row =
+            self.scan.seek(&self.keyspace.engine.store, &self.keyspace.state, key, forward);
         self.outcome(on_row)
     }
 
     #[inline(always)]
     fn step(&mut self, forward: bool) -> Result<Option<Row<'_>>> {
-        let on_row = self.scan.step(self.keyspace.engine(), &self.keyspace.space, forward);
+        let on_row = self.scan.step(&self.keyspace.engine.store, &self.keyspace.state, forward);
         self.outcome(on_row)
     }
 

@@ -1,10 +1,11 @@
 use std::fmt;
 use std::ops::Deref;
 use std::path::Path;
+use std::sync::Arc;
 
 use seekless_sstable::KeyRange;
 
-use crate::engine::{Engine, Owner};
+use crate::db::{self, Role};
 use crate::{
     Batch, BulkLoad, DEFAULT_KEYSPACE, Error, Keyspace, KeyspaceOptions, Options, Result,
     SalvageReport, Snapshot, Stats, Transaction,
@@ -26,21 +27,20 @@ impl Db {
 
     /// As [`open`](Self::open), with `options`.
     pub fn open_with(path: impl AsRef<Path>, options: Options) -> Result<Self> {
-        let engine = Engine::open(path.as_ref(), options)?;
-        let space = engine.catalog.load().named(DEFAULT_KEYSPACE)?.space.clone();
-        let owner = Owner::start(engine)?;
-        Ok(Self(Keyspace { owner, space }))
+        let engine = Arc::new(db::open(path.as_ref(), options)?);
+        let state = engine.store.catalog.get().named(DEFAULT_KEYSPACE)?.state.clone();
+        Ok(Self(Keyspace { engine, state }))
     }
 
     /// Flushes, stops background work and unlocks the folder. Dropping the last handle does the
     /// same, but cannot return an error. Other handles then fail with [`Error::Closed`].
     pub fn close(&self) -> Result<()> {
-        self.owner.close()
+        db::close(&self.engine)
     }
 
     /// The database's folder, as an absolute path.
     pub fn path(&self) -> &Path {
-        &self.engine().folder.path
+        &self.engine.store.folder.path
     }
 
     /// The keyspace called `name`, created if it is missing. A read-only handle fails with
@@ -51,8 +51,8 @@ impl Db {
 
     /// As [`keyspace`](Self::keyspace), and applies `options` for all of the keyspace's handles.
     pub fn keyspace_with(&self, name: &str, options: KeyspaceOptions) -> Result<Keyspace> {
-        let space = self.engine().keyspace(name, options)?;
-        Ok(Keyspace { owner: self.owner.clone(), space })
+        let state = db::keyspace(&self.engine, name, options)?;
+        Ok(Keyspace { engine: self.engine.clone(), state })
     }
 
     /// The keyspace called `name`, if there is one. It creates nothing.
@@ -63,14 +63,15 @@ impl Db {
     /// assert!(db.existing_keyspace("users")?.is_some());
     #[doc = end!()]
     pub fn existing_keyspace(&self, name: &str) -> Result<Option<Keyspace>> {
-        let space = self.engine().existing_keyspace(name)?;
-        Ok(space.map(|space| Keyspace { owner: self.owner.clone(), space }))
+        self.engine.store.status.check_open()?;
+        let state = self.engine.store.catalog.get().named(name).map(|entry| entry.state.clone());
+        Ok(state.ok().map(|state| Keyspace { engine: self.engine.clone(), state }))
     }
 
     /// The names of all keyspaces, in order. [`DEFAULT_KEYSPACE`] is among them.
     pub fn keyspace_names(&self) -> Vec<String> {
-        let catalog = self.engine().catalog.load();
-        let names = catalog.keyspaces.values().map(|entry| entry.space.name.clone());
+        let catalog = self.engine.store.catalog.get();
+        let names = catalog.keyspaces.values().map(|entry| entry.state.name.clone());
         let mut names: Vec<_> = names.collect();
         names.sort();
         names
@@ -79,22 +80,22 @@ impl Db {
     /// Deletes a keyspace and its data, durably, if it exists. Its handles then fail with
     /// [`Error::NoKeyspace`], in snapshots too. The default keyspace cannot be dropped.
     pub fn drop_keyspace(&self, name: &str) -> Result<()> {
-        self.engine().drop_keyspace(name)
+        db::drop_keyspace(&self.engine, name)
     }
 
     /// Starts a set of writes that will be committed all at once.
     pub fn batch(&self) -> Batch {
-        Batch::new(self.owner.clone())
+        Batch::new(self.engine.clone())
     }
 
     /// The present instant, across all keyspaces.
     pub fn snapshot(&self) -> Snapshot {
-        Snapshot::new(self.owner.clone())
+        Snapshot::new(self.engine.clone())
     }
 
     /// Starts an optimistic, serializable transaction.
     pub fn transaction(&self) -> Transaction {
-        Transaction::new(&self.owner)
+        Transaction::new(&self.engine)
     }
 
     /// Runs `body` in a transaction and commits it, again and again for as long as it conflicts.
@@ -125,35 +126,61 @@ impl Db {
 
     /// Starts a load of rows in any order, into any keyspaces, that will appear all at once.
     pub fn bulk_load(&self) -> Result<BulkLoad> {
-        BulkLoad::new(self.owner.clone())
+        BulkLoad::new(self.engine.clone())
     }
 
     /// Returns once all earlier writes survive power loss.
     pub fn sync(&self) -> Result<()> {
-        self.engine().check_open()?;
-        self.engine().sync()?;
-        self.engine().check_not_stopped()?;
-        if self.engine().options.read_only { Ok(()) } else { self.engine().check_ownership() }
+        self.engine.store.status.check_open()?;
+        match self.engine.role()? {
+            Role::Writer(writer) => writer.sync(),
+            Role::Follower(_) => Ok(()),
+        }
     }
 
     /// Returns once all earlier writes are in tables.
     pub fn flush(&self) -> Result<()> {
-        self.engine().flush()
+        self.engine.writer()?.flush()
     }
 
     /// Returns once no flush or compaction is due, and reports a failure of either. It does not
     /// flush memtables that still have room.
     pub fn wait_idle(&self) -> Result<()> {
-        self.engine().wait_idle()
+        match self.engine.role()? {
+            Role::Writer(writer) => writer.wait_idle(),
+            Role::Follower(_) => Ok(()),
+        }
+    }
+
+    /// Waits for the flushes and compactions that are running, and starts no more until
+    /// [`resume_background_work`](Self::resume_background_work) has been called as often as this.
+    ///
+    /// Nothing hangs meanwhile: a call that has to wait for such work, such as a write to a full
+    /// write buffer, does it on its own thread. The log is still synced on time.
+    ///
+    #[doc = example!()]
+    /// db.pause_background_work()?;
+    /// db.put("apple", "red")?; // the disk is left to this
+    /// db.resume_background_work()?;
+    #[doc = end!()]
+    pub fn pause_background_work(&self) -> Result<()> {
+        self.engine.writer()?.scheduler.pause();
+        Ok(())
+    }
+
+    /// Ends one [pause](Self::pause_background_work).
+    pub fn resume_background_work(&self) -> Result<()> {
+        self.engine.writer()?.scheduler.resume();
+        Ok(())
     }
 
     /// Flushes, and then rewrites each keyspace as one run. Background work makes this
     /// unnecessary, except to get the smallest files or the quickest reads at once.
     pub fn compact(&self) -> Result<()> {
-        let engine = self.engine();
-        engine.flush()?;
-        let ids: Vec<_> = engine.catalog.load().keyspaces.keys().copied().collect();
-        ids.into_iter().try_for_each(|id| engine.compact_range(id, &KeyRange::all()))
+        let writer = self.engine.writer()?;
+        writer.flush()?;
+        let ids: Vec<_> = self.engine.store.catalog.get().keyspaces.keys().copied().collect();
+        ids.into_iter().try_for_each(|id| writer.scheduler.compact_range(id, &KeyRange::all()))
     }
 
     /// Makes a consistent copy in the new or empty folder at `path`, with every write that was
@@ -167,18 +194,21 @@ impl Db {
     /// assert!(seekless::Db::open(&backup)?.contains("apple")?);
     #[doc = end!()]
     pub fn checkpoint(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.engine().checkpoint(path.as_ref())
+        db::checkpoint(&self.engine, path.as_ref())
     }
 
     /// Reads every file again and checks every byte. Returns the first damage that it finds.
     pub fn verify(&self) -> Result<()> {
-        self.engine().verify()
+        db::verify(&self.engine.store)
     }
 
     /// Brings a [read-only](Options::read_only) handle up to what the writer has written since.
     /// Snapshots and scans keep their instants. A handle that can write is always up to date.
     pub fn refresh(&self) -> Result<()> {
-        self.engine().refresh()
+        match self.engine.role()? {
+            Role::Writer(_) => self.engine.store.status.check_open(),
+            Role::Follower(follower) => follower.refresh(&self.engine.store),
+        }
     }
 
     /// Copies all that is still readable of the damaged database at `from` into the new or empty
@@ -194,12 +224,12 @@ impl Db {
         to: impl AsRef<Path>,
         options: Options,
     ) -> Result<SalvageReport> {
-        crate::maintenance::salvage(from.as_ref(), to.as_ref(), options)
+        db::salvage(from.as_ref(), to.as_ref(), options)
     }
 
     /// Counts since opening, and the present state, down to each table.
     pub fn stats(&self) -> Stats {
-        self.engine().stats()
+        db::stats(&self.engine)
     }
 }
 

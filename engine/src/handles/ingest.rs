@@ -5,10 +5,10 @@ use std::time::SystemTime;
 use seekless_sstable::{RangeDeletes, Timestamp, Version, key};
 
 use super::staging::Staging;
-use crate::clock::to_timestamp;
+use crate::base::clock::to_timestamp;
+use crate::base::limits::check_row;
+use crate::catalog::KeyspaceState;
 use crate::compaction::{RunWriter, Target};
-use crate::limits::check_row;
-use crate::version::Space;
 use crate::{Bytes, Error, Keyspace, Result};
 
 /// A load of rows in rising key order, written straight into tables in bounded memory.
@@ -27,22 +27,23 @@ use crate::{Bytes, Error, Keyspace, Result};
 #[must_use = "an ingest adds nothing until it is committed"]
 pub struct Ingest {
     writer: RunWriter,
-    space: Arc<Space>,
+    keyspace: Arc<KeyspaceState>,
     last_key: Option<Bytes>,
     staging: Staging,
 }
 
 impl Ingest {
     pub(super) fn new(keyspace: &Keyspace) -> Result<Self> {
-        let (engine, staging) = (keyspace.engine(), Staging::new(keyspace.owner.clone())?);
+        let engine = &keyspace.engine;
+        let staging = Staging::new(engine.clone())?;
         let target = Target::new(
-            &engine.folder,
-            &engine.options,
-            engine.catalog.load().entry(&keyspace.space)?,
+            &engine.store.folder,
+            &engine.store.options,
+            engine.store.catalog.get().entry(&keyspace.state)?,
         );
         Ok(Self {
             writer: RunWriter::new(target, RangeDeletes::default()),
-            space: keyspace.space.clone(),
+            keyspace: keyspace.state.clone(),
             last_key: None,
             staging,
         })
@@ -66,7 +67,7 @@ impl Ingest {
     /// Makes the rows visible and durable.
     pub fn commit(mut self) -> Result<()> {
         let run = self.staging.attempt(|| self.writer.finish())?;
-        self.staging.owner.engine.ingest(vec![(self.space, run)])
+        self.staging.engine.writer()?.ingest(vec![(self.keyspace, run)])
     }
 
     fn add(&mut self, key: &[u8], value: &[u8], expires_at: Option<Timestamp>) -> Result<()> {
@@ -85,6 +86,6 @@ impl Ingest {
 
 impl fmt::Debug for Ingest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Ingest").field("keyspace", &self.space.name).finish_non_exhaustive()
+        f.debug_struct("Ingest").field("keyspace", &self.keyspace.name).finish_non_exhaustive()
     }
 }

@@ -51,7 +51,7 @@ impl Iter {
                 (&mut **back, Some(&self.front))
             }
         };
-        let on_row = scan.step(self.keyspace.engine(), &self.keyspace.space, forward);
+        let on_row = scan.step(&self.keyspace.engine.store, &self.keyspace.state, forward);
         let has_met = || {
             other.is_some_and(|other| match forward {
                 _ if !other.is_on_row() => false,

@@ -6,10 +6,10 @@ use std::time::Duration;
 use seekless_sstable::{KeyRange, Timestamp};
 
 use super::key_range;
-use crate::clock::millis;
-use crate::engine::{Engine, Owner};
+use crate::base::clock::millis;
+use crate::catalog::{KeyspaceId, KeyspaceState};
+use crate::db::Engine;
 use crate::read::Reader;
-use crate::version::{KeyspaceId, Space};
 use crate::write::Op;
 use crate::{Bytes, Cursor, Error, Explanation, Ingest, Iter, Result, Watcher};
 
@@ -26,8 +26,8 @@ use crate::{Bytes, Cursor, Error, Explanation, Ingest, Iter, Result, Watcher};
 #[doc = end!()]
 #[derive(Clone)]
 pub struct Keyspace {
-    pub(super) owner: Arc<Owner>,
-    pub(super) space: Arc<Space>,
+    pub(crate) engine: Arc<Engine>,
+    pub(super) state: Arc<KeyspaceState>,
 }
 
 /// Writes.
@@ -93,7 +93,7 @@ impl Keyspace {
     #[doc = end!()]
     pub fn delete_range<K: AsRef<[u8]>>(&self, range: impl RangeBounds<K>) -> Result<()> {
         match key_range(&range) {
-            range if range.is_empty() => self.engine().check_writable(),
+            range if range.is_empty() => self.engine.store.status.check_writable(),
             range => self.write(&Op::DeleteRange(self.id(), range)),
         }
     }
@@ -111,17 +111,11 @@ impl Keyspace {
         expected: Option<&[u8]>,
         new: Option<&[u8]>,
     ) -> Result<bool> {
-        let (engine, key) = (self.engine(), key.as_ref());
+        let key = key.as_ref();
         let op =
             new.map_or(Op::delete(self.id(), key), |value| Op::put(self.id(), key, value, None));
         op.check_limits()?;
-        engine.write(engine.options.durability, |turn| {
-            let is_expected = turn.latest(&self.space).get(key)?.as_deref() == expected;
-            if is_expected {
-                turn.commit_one(&self.space, &op)?;
-            }
-            Ok(is_expected)
-        })
+        self.engine.writer()?.compare_and_swap(&self.state, key, expected, &op)
     }
 
     /// Starts a load of sorted rows, which go straight into tables and appear all at once.
@@ -131,8 +125,7 @@ impl Keyspace {
 
     fn write(&self, op: &Op<'_>) -> Result<()> {
         op.check_limits()?;
-        let engine = self.engine();
-        engine.write(engine.options.durability, |turn| turn.commit_one(&self.space, op))
+        self.engine.writer()?.write_one(&self.state, op)
     }
 }
 
@@ -191,7 +184,7 @@ impl Keyspace {
     /// About how many bytes of tables and separated values hold the keys in `range`. It reads
     /// nothing, and leaves out what is not yet flushed.
     pub fn approximate_size<K: AsRef<[u8]>>(&self, range: impl RangeBounds<K>) -> u64 {
-        let (range, view) = (key_range(&range), self.space.view());
+        let (range, view) = (key_range(&range), self.state.view());
         let tables = view.tree.runs.iter().flat_map(|run| &run.tables[run.overlapping(&range)]);
         tables.map(|table| table.share_in(&range) * table.data_bytes() as f64).sum::<f64>() as u64
     }
@@ -237,55 +230,51 @@ impl Keyspace {
 impl Keyspace {
     /// The keyspace's name.
     pub fn name(&self) -> &str {
-        &self.space.name
+        &self.state.name
     }
 
     /// Flushes, and then rewrites the tables that overlap `range` into the oldest run, which
     /// removes what was deleted or overwritten there.
     pub fn compact_range<K: AsRef<[u8]>>(&self, range: impl RangeBounds<K>) -> Result<()> {
-        self.space.check()?;
-        self.engine().flush()?;
+        self.state.check()?;
+        let writer = self.engine.writer()?;
+        writer.flush()?;
         match key_range(&range) {
             range if range.is_empty() => Ok(()),
-            range => self.engine().compact_range(self.id(), &range),
+            range => writer.scheduler.compact_range(self.id(), &range),
         }
     }
 
     #[inline]
-    pub(crate) fn engine(&self) -> &Engine {
-        &self.owner.engine
-    }
-
-    #[inline]
     pub(super) fn id(&self) -> KeyspaceId {
-        self.space.id
+        self.state.id
     }
 
     #[inline]
     pub(super) fn reader(&self) -> Reader<'_> {
-        Reader::now(self.engine(), &self.space)
+        Reader::now(&self.engine.store, &self.state)
     }
 
     pub(super) fn expiry_after(&self, ttl: Duration) -> Timestamp {
-        self.engine().clock().now().saturating_add(millis(ttl))
+        self.engine.store.clock().now().saturating_add(millis(ttl))
     }
 
     #[inline]
-    pub(super) fn check_belongs_to(&self, owner: &Arc<Owner>) -> Result<()> {
-        if !Arc::ptr_eq(&self.owner, owner) {
+    pub(super) fn check_belongs_to(&self, engine: &Arc<Engine>) -> Result<()> {
+        if !Arc::ptr_eq(&self.engine, engine) {
             return Err(Error::invalid(format!(
                 "keyspace {:?} is from another database, or from another opening of this one",
                 self.name()
             )));
         }
-        self.engine().folder.check_not_inherited()
+        self.engine.store.status.check_not_inherited()
     }
 }
 
 /// Handles are equal if they are of the same keyspace, in the same opening of a database.
 impl PartialEq for Keyspace {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.space, &other.space)
+        Arc::ptr_eq(&self.state, &other.state)
     }
 }
 

@@ -41,7 +41,7 @@ pub use iter::Iter;
 pub use keyspace::Keyspace;
 pub use snapshot::Snapshot;
 pub use transaction::Transaction;
-pub use watcher::{Change, Watcher};
+pub use watcher::Watcher;
 
 use std::ops::RangeBounds;
 

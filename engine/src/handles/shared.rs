@@ -1,7 +1,7 @@
 //! The methods that a transaction shares with a snapshot and with a batch, written once.
 
 /// Reads that take their keyspace first. The handle provides `reader(keyspace)`, and
-/// `depends_on(keyspace, footprint)` to hear what each read covers.
+/// `note_read(keyspace, add)` to hear what each read covers.
 macro_rules! read_methods {
     () => {
         /// As [`Keyspace::get`].
@@ -15,9 +15,8 @@ macro_rules! read_methods {
             keyspace: &Keyspace,
             keys: &[impl AsRef<[u8]>],
         ) -> Result<Vec<Option<Bytes>>> {
-            for key in keys {
-                self.depends_on(keyspace, || Footprint::Key(key.as_ref().into()));
-            }
+            let owned = keys.iter().map(|key| key.as_ref().into());
+            self.note_read(keyspace, |reads| reads.keys.extend(owned));
             self.reader(keyspace).multi_get(keys)
         }
 
@@ -72,18 +71,19 @@ macro_rules! read_methods {
 
         #[inline]
         fn key_reader<'a>(&self, keyspace: &'a Keyspace, key: &[u8]) -> Reader<'a> {
-            self.depends_on(keyspace, || Footprint::Key(key.into()));
+            self.note_read(keyspace, |reads| reads.keys.push(key.into()));
             self.reader(keyspace)
         }
 
         fn scan(&self, keyspace: &Keyspace, range: KeyRange, prefix: &[u8]) -> crate::read::Scan {
-            self.depends_on(keyspace, || Footprint::Range(range.clone()));
+            self.note_read(keyspace, |reads| reads.ranges.push(range.clone()));
             self.reader(keyspace).scan(range, prefix.into())
         }
     };
 }
 
-/// Writes that wait for a commit. The handle provides `push(keyspace, op)`.
+/// Writes that wait for a commit. The handle provides `push(keyspace, op)`, and
+/// `expiry_after(keyspace, ttl)`.
 macro_rules! write_methods {
     () => {
         /// As [`Keyspace::put`].
@@ -99,7 +99,7 @@ macro_rules! write_methods {
             value: impl AsRef<[u8]>,
             ttl: std::time::Duration,
         ) {
-            let until = Some(keyspace.expiry_after(ttl));
+            let until = Some(self.expiry_after(keyspace, ttl));
             self.push(keyspace, &Op::put(keyspace.id(), key.as_ref(), value.as_ref(), until));
         }
 

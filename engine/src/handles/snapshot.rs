@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use seekless_sstable::{KeyRange, Seq};
 
-use crate::engine::Owner;
-use crate::read::{Footprint, Reader};
-use crate::version::{KeyspaceId, View};
+use crate::catalog::{Catalog, KeyspaceEntry, KeyspaceId, View};
+use crate::db::Engine;
+use crate::read::{KeyspaceReads, Reader};
 use crate::{Bytes, Keyspace, Result};
 
 /// One instant of a database, across all its keyspaces.
@@ -25,7 +25,7 @@ pub struct Snapshot(Arc<OpenSnapshot>);
 
 /// An instant that is registered for as long as this lives.
 pub(super) struct OpenSnapshot {
-    owner: Arc<Owner>,
+    engine: Arc<Engine>,
     pub seq: Seq,
     /// Whole views, where the sequence number cannot protect the instant: a compaction filter may
     /// already be at work, another process's compactions know nothing of it, or rows that are to
@@ -41,37 +41,38 @@ pub(super) enum Expiry {
 }
 
 impl OpenSnapshot {
-    pub fn new(owner: Arc<Owner>, expiry: Expiry) -> Self {
-        let engine = &owner.engine;
-        if engine.folder.is_inherited() {
-            return Self { owner, seq: 0, pinned: BTreeMap::new() };
+    pub fn new(engine: Arc<Engine>, expiry: Expiry) -> Self {
+        let store = &engine.store;
+        let pin_views = |catalog: &Catalog| {
+            let may_lose_rows = |entry: &&KeyspaceEntry| {
+                store.options.read_only
+                    || entry.settings.compaction_filter.is_some()
+                    || (expiry == Expiry::Stops && entry.state.view().has_expiring())
+            };
+            let entries = catalog.keyspaces.values().filter(may_lose_rows);
+            entries.map(|entry| (entry.state.id, entry.state.view().clone())).collect()
+        };
+        if store.status.is_inherited() {
+            return Self { engine, seq: 0, pinned: BTreeMap::new() };
         }
-        let is_read_only = engine.options.read_only;
-        // A refresh replaces the views one by one, under this lock.
-        let turn = is_read_only.then(|| engine.catalog_turn.lock());
-        let seq = engine.snapshots.open(&engine.visible_seq);
-        let mut pinned = BTreeMap::new();
-        for (&id, entry) in &engine.catalog.load().keyspaces {
-            let may_lose_rows = is_read_only
-                || entry.settings.compaction_filter.is_some()
-                || (expiry == Expiry::Stops && entry.space.view().has_expiring());
-            if may_lose_rows {
-                pinned.insert(id, entry.space.view().clone());
-            }
-        }
-        drop(turn);
-        Self { owner, seq, pinned }
+        let seq = store.snapshots.open();
+        // A refresh replaces the views one by one.
+        let pinned = if store.options.read_only {
+            store.catalog.while_unchanged(pin_views)
+        } else {
+            pin_views(&store.catalog.get())
+        };
+        Self { engine, seq, pinned }
     }
 
     #[inline]
     pub fn reader<'a>(&self, keyspace: &'a Keyspace) -> Reader<'a> {
-        let engine = keyspace.engine();
-        let space = &keyspace.space;
-        if let Err(error) = keyspace.check_belongs_to(&self.owner) {
-            return Reader::failing(engine, space, error);
+        let store = &keyspace.engine.store;
+        if let Err(error) = keyspace.check_belongs_to(&self.engine) {
+            return Reader::failing(store, &keyspace.state, error);
         }
-        let reader = Reader::at(engine, space, self.seq);
-        match self.pinned_view(space.id, &reader.view) {
+        let reader = Reader::at(store, &keyspace.state, self.seq);
+        match self.pinned_view(keyspace.id(), &reader.view) {
             Some(view) => reader.through(view),
             None => reader,
         }
@@ -85,7 +86,7 @@ impl OpenSnapshot {
         let mut view = match self.pinned.get(&id) {
             Some(pinned) => pinned.clone(),
             // A refresh brought this keyspace in later.
-            None if self.owner.engine.options.read_only => {
+            None if self.engine.store.options.read_only => {
                 Arc::new(View::new(current.settings.clone(), Arc::default()))
             }
             None => return None,
@@ -100,16 +101,16 @@ impl OpenSnapshot {
 
 impl Drop for OpenSnapshot {
     fn drop(&mut self) {
-        let engine = &self.owner.engine;
-        if !engine.folder.is_inherited() {
-            engine.snapshots.close(self.seq);
+        let engine = &self.engine;
+        if !engine.store.status.is_inherited() {
+            engine.store.snapshots.close(self.seq);
         }
     }
 }
 
 impl Snapshot {
-    pub(super) fn new(owner: Arc<Owner>) -> Self {
-        Self(Arc::new(OpenSnapshot::new(owner, Expiry::GoesOn)))
+    pub(super) fn new(engine: Arc<Engine>) -> Self {
+        Self(Arc::new(OpenSnapshot::new(engine, Expiry::GoesOn)))
     }
 
     read_methods!();
@@ -121,7 +122,7 @@ impl Snapshot {
 
     /// A snapshot commits nothing, so it has no use for what it read.
     #[inline]
-    fn depends_on(&self, _: &Keyspace, _: impl FnOnce() -> Footprint) {}
+    fn note_read(&self, _: &Keyspace, _: impl FnOnce(&mut KeyspaceReads)) {}
 }
 
 impl fmt::Debug for Snapshot {

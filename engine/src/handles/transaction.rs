@@ -1,21 +1,20 @@
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
-use crate::sync::Mutex;
-use seekless_sstable::KeyRange;
+use seekless_sstable::{KeyRange, Timestamp};
 
 use super::snapshot::{Expiry, OpenSnapshot};
-use crate::engine::Owner;
-use crate::read::{FixedTime, Footprint, Premises, Reader};
-use crate::version::Space;
-use crate::write::{Op, Overlay, Turn};
-use crate::{Batch, Bytes, Durability, Error, Keyspace, Result};
+use crate::base::sync::Mutex;
+use crate::db::{Engine, Role};
+use crate::read::{FixedTime, KeyspaceReads, ReadSet, Reader};
+use crate::write::{Op, Overlay};
+use crate::{Batch, Bytes, Durability, Keyspace, Result};
 
 /// An optimistic, serializable transaction across keyspaces.
 ///
 /// It reads the instant at which it began, under its own writes, and keeps no writer waiting. Its
-/// reads repeat, since for it no key expires meanwhile. Its commit fails with [`Error::Conflict`]
+/// reads repeat, since for it no key expires meanwhile. Its commit fails with [`Conflict`](crate::Error::Conflict)
 /// if anything that it read has since been written, has expired, or was changed by a compaction
 /// filter. A scan counts as a read of its whole range, and a cursor of its whole keyspace.
 /// Dropping it discards it. [`Db::transact`](crate::Db::transact) retries for you.
@@ -34,98 +33,46 @@ pub struct Transaction {
     time: Arc<FixedTime>,
     batch: Batch,
     overlay: Mutex<Overlay>,
-    reads: Mutex<Vec<(Arc<Space>, Footprint)>>,
+    reads: Mutex<ReadSet>,
 }
 
 impl Transaction {
-    pub(super) fn new(owner: &Arc<Owner>) -> Self {
-        let engine = &owner.engine;
-        let begin = || (OpenSnapshot::new(owner.clone(), Expiry::Stops), engine.clock().now());
-        let (snapshot, now) = if engine.folder.is_inherited() {
-            begin()
-        } else {
-            engine.commits_in_flight.between(begin)
+    pub(super) fn new(engine: &Arc<Engine>) -> Self {
+        let begin =
+            || (OpenSnapshot::new(engine.clone(), Expiry::Stops), engine.store.clock().now());
+        let (snapshot, now) = match engine.role() {
+            Ok(Role::Writer(writer)) => writer.commits_in_flight.between(begin),
+            _ => begin(),
         };
+        let time = FixedTime::new(now);
         Self {
+            reads: Mutex::new(ReadSet::new(snapshot.seq, time.clone())),
             snapshot,
-            time: FixedTime::new(now),
-            batch: Batch::new(owner.clone()),
+            time,
+            batch: Batch::new(engine.clone()),
             overlay: Mutex::default(),
-            reads: Mutex::default(),
         }
     }
 
     read_methods!();
     write_methods!();
 
-    /// Commits with the database's durability. After [`Error::Conflict`], nothing was written.
+    /// Commits with the database's durability. After [`Conflict`](crate::Error::Conflict), nothing was written.
     pub fn commit(self) -> Result<()> {
-        let durability = self.batch.owner.engine.options.durability;
+        let durability = self.batch.engine.store.options.durability;
         self.commit_with(durability)
     }
 
     /// Commits with `durability`.
     pub fn commit_with(self, durability: Durability) -> Result<()> {
-        let engine = &self.batch.owner.engine;
-        let writes = &self.batch.writes;
+        let Batch { engine, writes } = &self.batch;
         writes.check()?;
-        engine.folder.check_not_inherited()?;
+        engine.store.status.check_not_inherited()?;
         // With no writes, it takes its place in the order at the instant that it read.
         if writes.count == 0 {
             return Ok(());
         }
-        let commit = || {
-            engine.write(durability, |turn| {
-                self.check_reads(turn)?;
-                writes.commit(turn)
-            })
-        };
-        match self.premises() {
-            Some(premises) => engine.commits_in_flight.during(premises, commit),
-            None => commit(),
-        }
-    }
-
-    /// `None` if only a write could change what it has read.
-    fn premises(&self) -> Option<Premises> {
-        let reads = self.reads.lock();
-        let spaces = reads.iter().map(|(space, _)| (space.id, space));
-        let pinned: BTreeMap<_, _> =
-            spaces.filter(|(id, _)| self.snapshot.pinned.contains_key(id)).collect();
-        let rewrites = pinned.values().map(|&space| (space.clone(), space.view().rewrites));
-        (!pinned.is_empty())
-            .then(|| Premises { time: self.time.clone(), rewrites: rewrites.collect() })
-    }
-
-    /// Fails unless each read would give the same now.
-    fn check_reads(&self, turn: &mut Turn<'_>) -> Result<()> {
-        let began_at = self.snapshot.seq;
-        if !self.snapshot.pinned.is_empty() && !self.time.is_valid_at(turn.now()) {
-            return Err(Error::Conflict);
-        }
-        for (space, footprint) in self.reads.lock().iter() {
-            space.check()?;
-            let is_written =
-                turn.last_seq() > began_at && footprint.changed_since(began_at, &space.view())?;
-            if is_written || self.is_rewritten(space, footprint) {
-                return Err(Error::Conflict);
-            }
-        }
-        Ok(())
-    }
-
-    /// Whether a compaction has changed what it read. That leaves no sequence number to go by, so
-    /// the rows are compared. If they cannot be read, the next attempt meets the error itself.
-    fn is_rewritten(&self, space: &Arc<Space>, footprint: &Footprint) -> bool {
-        let pinned = self.snapshot.pinned.get(&space.id);
-        let Some(pinned) = pinned.filter(|pinned| pinned.rewrites != space.view().rewrites) else {
-            return false;
-        };
-        let reader = || Reader {
-            time: Some(FixedTime::new(self.time.now())),
-            ..Reader::at(&self.batch.owner.engine, space, self.snapshot.seq)
-        };
-        !footprint.reads_alike(reader().through(pinned.clone()), reader()).unwrap_or(false)
+        engine.writer()?.commit_transaction(self.reads.into_inner(), writes, durability)
     }
 
     fn reader<'a>(&self, keyspace: &'a Keyspace) -> Reader<'a> {
@@ -133,8 +80,17 @@ impl Transaction {
         self.overlay.lock().over(&self.batch.writes.record, reader)
     }
 
-    fn depends_on(&self, keyspace: &Keyspace, footprint: impl FnOnce() -> Footprint) {
-        self.reads.lock().push((keyspace.space.clone(), footprint()));
+    fn note_read(&self, keyspace: &Keyspace, add: impl FnOnce(&mut KeyspaceReads)) {
+        // A keyspace of another database fails the read itself.
+        if keyspace.check_belongs_to(&self.batch.engine).is_ok() {
+            add(self.reads.lock().of(&keyspace.state, self.snapshot.pinned.get(&keyspace.id())));
+        }
+    }
+
+    /// A row with no time to live has expired for the transaction too, though its time stands still.
+    fn expiry_after(&self, keyspace: &Keyspace, ttl: Duration) -> Timestamp {
+        let expiry = keyspace.expiry_after(ttl);
+        if ttl.as_millis() == 0 { expiry.min(self.time.now()) } else { expiry }
     }
 
     fn push(&mut self, keyspace: &Keyspace, op: &Op<'_>) {

@@ -1,51 +1,10 @@
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use crate::engine::Engine;
-use crate::write::Subscription;
-use crate::{Bytes, Keyspace, Result};
-
-/// One committed change, as a [`Watcher`] sees it. Expiry and compaction filters send none.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Change {
-    /// A key was given a value. A merge may also arrive as this, with the whole merged value.
-    Put {
-        /// The key.
-        key: Bytes,
-        /// Its value.
-        value: Bytes,
-        /// When the value expires, if it does.
-        expires_at: Option<SystemTime>,
-    },
-    /// An operand was merged into a key's value.
-    Merge {
-        /// The key.
-        key: Bytes,
-        /// The operand.
-        operand: Bytes,
-    },
-    /// A key was deleted.
-    Delete {
-        /// The key.
-        key: Bytes,
-    },
-    /// A range that overlaps the watched keys was deleted.
-    DeleteRange {
-        /// The first key of the range.
-        start: Bytes,
-        /// The first key past the range, if it has an end.
-        end: Option<Bytes>,
-    },
-    /// An ingest or a bulk load may have changed watched keys. Read them again.
-    Ingest,
-    /// The watcher fell behind, and changes are missing here. Read the watched keys again.
-    Lagged {
-        /// How many changes.
-        missed: u64,
-    },
-}
+use crate::catalog::Store;
+use crate::write::{Subscription, Watchers};
+use crate::{Change, Keyspace, Result};
 
 /// The changes to some keys, in the order in which they were committed.
 ///
@@ -62,19 +21,22 @@ pub enum Change {
 /// assert_eq!(watcher.next(), Some(Change::Delete { key: "config/colour".into() }));
 #[doc = end!()]
 pub struct Watcher {
-    engine: Arc<Engine>,
+    store: Arc<Store>,
+    watchers: Arc<Watchers>,
     subscription: Arc<Subscription>,
 }
 
 impl Watcher {
     pub(super) fn new(keyspace: &Keyspace, prefix: &[u8]) -> Result<Self> {
-        let engine = keyspace.owner.engine.clone();
-        let subscription = Subscription::new(keyspace.id(), prefix);
-        // Going through a turn makes every write either visible on return or queued.
-        engine.write(engine.options.durability, |turn| {
-            keyspace.space.check().map(|()| turn.add_watcher(subscription.clone()))
-        })?;
-        Ok(Self { engine, subscription })
+        let writer = keyspace.engine.writer()?;
+        // It is made first, so that a failure drops it and ends the subscription.
+        let watcher = Self {
+            store: keyspace.engine.store.clone(),
+            watchers: writer.watchers.clone(),
+            subscription: Subscription::new(keyspace.id(), prefix),
+        };
+        writer.subscribe(&keyspace.state, &watcher.subscription)?;
+        Ok(watcher)
     }
 
     /// The next change, if one comes within `timeout`. A zero timeout never blocks.
@@ -84,12 +46,12 @@ impl Watcher {
 
     /// Whether the keyspace was dropped or the database closed, so that no more will be queued.
     pub fn has_ended(&self) -> bool {
-        self.engine.folder.is_inherited() || self.subscription.has_ended()
+        self.store.status.is_inherited() || self.subscription.has_ended()
     }
 
     fn next_by(&self, deadline: Option<Instant>) -> Option<Change> {
-        self.engine.folder.check_not_inherited().ok()?;
-        self.subscription.take(&self.engine.visible_seq, deadline)
+        self.store.status.check_not_inherited().ok()?;
+        self.subscription.take(&self.store.snapshots, deadline)
     }
 }
 
@@ -103,8 +65,8 @@ impl Iterator for Watcher {
 
 impl Drop for Watcher {
     fn drop(&mut self) {
-        if !self.engine.folder.is_inherited() {
-            self.subscription.end();
+        if !self.store.status.is_inherited() {
+            self.watchers.remove(&self.subscription);
         }
     }
 }

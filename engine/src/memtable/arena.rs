@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use memmap2::MmapMut;
 
-use crate::process::PerProcess;
-use crate::sync::Mutex;
+use crate::base::process::PerProcess;
+use crate::base::sync::Mutex;
 
 const CACHE_LINE_BYTES: usize = 64;
 const HUGE_PAGE_BYTES: usize = 2 << 20;

@@ -5,7 +5,7 @@ use seekless_sstable::Seq;
 
 use super::order::Piece;
 use super::record::KeyRecord;
-use super::{Memtable, Versions};
+use super::{MemtableRows, Versions};
 
 /// Neighbours in key order lie far apart in the arena, so each step prefetches this far ahead.
 const PREFETCH_KEYS: usize = 6;
@@ -18,11 +18,11 @@ pub(crate) struct MemtableCursor {
     /// How many of the keys ahead have been prefetched. Most seeks are never followed that far.
     prefetched: usize,
     current: Option<KeyRecord>,
-    _memtable: Arc<Memtable>,
+    _memtable: Arc<MemtableRows>,
 }
 
 impl MemtableCursor {
-    pub(super) fn new(memtable: Arc<Memtable>, piece: Piece) -> Self {
+    pub(super) fn new(memtable: Arc<MemtableRows>, piece: Piece) -> Self {
         Self { piece, index: 0, prefetched: 0, current: None, _memtable: memtable }
     }
 

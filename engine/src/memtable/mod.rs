@@ -5,189 +5,83 @@
 //! asks for it, so a write pays nothing for order.
 
 mod arena;
-mod buffer;
 mod cursor;
 mod hash_index;
 mod order;
 mod record;
+mod rows;
 
-use std::hash::BuildHasher;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use crate::sync::Mutex;
-use seekless_filter::HyperLogLog;
-use seekless_sstable::{Kind, Seq, Version};
+use seekless_sstable::{Fragment, KeyRange, RangeDeletes, Seq, Seqs};
 
 pub(crate) use arena::{SpareMemoryKeeper, release_spare_memory};
-pub(crate) use buffer::Buffer;
 pub(crate) use cursor::MemtableCursor;
 pub(crate) use record::Versions;
+pub(crate) use rows::{IndexHash, MemtableRows, RowWriter};
 
-use arena::{Arena, Blocks};
-use hash_index::HashIndex;
-use order::Order;
-use record::{AtomicKeyRecord, KeyRecord};
-
-/// What sorting takes for each key, counted against the write buffer in advance.
-const ORDER_BYTES_PER_KEY: usize = 16;
-
-/// Unlike the filters' hash, this one has a random seed, so chosen keys cannot flood the index.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct IndexHash(u64);
-
-impl IndexHash {
-    #[inline]
-    pub fn of(key: &[u8]) -> Self {
-        static SEED: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
-        Self(SEED.hash_one(key))
-    }
-}
-
+/// The rows and range deletes that one log has brought to a keyspace.
+///
+/// Clones share the rows, which grow in place. A range delete changes only its own clone.
+#[derive(Clone)]
 pub(crate) struct Memtable {
-    index: HashIndex,
-    /// The key added last. Each key links to the one added before it.
-    last_key: AtomicKeyRecord,
-    order: Mutex<Order>,
-    keys: AtomicU64,
-    deleted_keys: AtomicU64,
-    newest_seq: AtomicU64,
-    expiring: AtomicU64,
-    /// A sketch of the keys, and the last key in it.
-    sketch: Mutex<(HyperLogLog, Option<KeyRecord>)>,
-    /// What every [`KeyRecord`] here points into.
-    _memory: Blocks,
+    /// The number of the log that holds these writes.
+    pub log: u64,
+    pub rows: Arc<MemtableRows>,
+    /// Oldest first, each several times the size of the next. A new delete is merged into the
+    /// small sets only, which keeps its cost logarithmic.
+    range_deletes: Vec<Arc<RangeDeletes>>,
+    /// If set, readers see the writes through this number in place of their own. A transaction
+    /// numbers its writes by itself, and so does a read-only handle.
+    pub own_seq: Option<Seq>,
 }
 
 impl Memtable {
+    const SET_RATIO: usize = 2;
+
+    pub fn new(log: u64, rows: Arc<MemtableRows>) -> Self {
+        Self { log, rows, range_deletes: Vec::new(), own_seq: None }
+    }
+
+    /// How much of this memtable a reader at `seq` sees.
     #[inline]
-    pub fn prefetch(&self, hash: IndexHash) {
-        self.index.prefetch(hash);
+    pub fn visible_through(&self, seq: Seq) -> Seq {
+        self.own_seq.unwrap_or(seq)
     }
 
-    /// The versions of `key` that were written through `seq`, newest first.
-    #[inline]
-    pub fn versions(&self, key: &[u8], hash: IndexHash, seq: Seq) -> Versions<'_> {
-        Versions::through(self.index.find(key, hash), seq)
-    }
-
-    /// Cursors that between them cover each key now present once.
-    pub fn cursors(self: &Arc<Self>) -> impl Iterator<Item = MemtableCursor> + use<> {
-        let pieces = {
-            let mut order = self.order.lock();
-            order.catch_up(self.last_key.load());
-            order.pieces()
-        };
-        let memtable = self.clone();
-        (pieces.into_iter()).map(move |piece| MemtableCursor::new(memtable.clone(), piece))
-    }
-
-    pub fn keys(&self) -> u64 {
-        self.keys.load(Relaxed)
-    }
-
-    /// Keys whose newest version is not a delete.
-    pub fn live_keys(&self) -> u64 {
-        self.keys().saturating_sub(self.deleted_keys.load(Relaxed))
-    }
-
-    pub fn newest_seq(&self) -> Seq {
-        self.newest_seq.load(Relaxed)
-    }
-
-    pub fn has_expiring(&self) -> bool {
-        self.expiring.load(Relaxed) > 0
-    }
-
-    /// A sketch of all keys, deleted or not. Each key is hashed for it once, on demand.
-    pub fn sketch(&self) -> HyperLogLog {
-        let (sketch, counted) = &mut *self.sketch.lock();
-        let last = self.last_key.load();
-        KeyRecord::added_since(*counted, last).for_each(|record| sketch.insert(record.key()));
-        *counted = last;
-        sketch.clone()
-    }
-}
-
-/// The one handle that can add to a memtable.
-pub(crate) struct MemtableWriter {
-    memtable: Arc<Memtable>,
-    arena: Arena,
-}
-
-impl MemtableWriter {
-    pub fn new(expected_keys: usize) -> Self {
-        let memory = Blocks::default();
-        let memtable = Memtable {
-            index: HashIndex::new(expected_keys),
-            last_key: AtomicKeyRecord::default(),
-            order: Mutex::default(),
-            keys: AtomicU64::new(0),
-            deleted_keys: AtomicU64::new(0),
-            newest_seq: AtomicU64::new(0),
-            expiring: AtomicU64::new(0),
-            sketch: Mutex::default(),
-            _memory: memory.clone(),
-        };
-        let (memtable, arena) = (Arc::new(memtable), Arena::new(memory));
-        Self { memtable, arena }
-    }
-
-    pub fn memtable(&self) -> &Arc<Memtable> {
-        &self.memtable
-    }
-
-    #[inline]
-    pub fn size_bytes(&self) -> usize {
-        let order_bytes = self.memtable.keys() as usize * ORDER_BYTES_PER_KEY;
-        self.arena.used_bytes() + self.memtable.index.size_bytes() + order_bytes
-    }
-
-    /// Adds a plain `version`, which must be newer than all before it.
-    #[inline]
-    pub fn insert(&mut self, key: &[u8], hash: IndexHash, version: &Version<'_>) {
-        let memtable = &*self.memtable;
-        let mut deleted_change = i64::from(version.kind == Kind::Delete);
-        match memtable.index.find(key, hash) {
-            Some(record) => {
-                let replaced = record.push(&mut self.arena, version);
-                deleted_change -= i64::from(replaced == Kind::Delete);
+    /// The memtable as it was at `seq`, for any reader.
+    pub fn as_of(&self, seq: Seq) -> Self {
+        let seq = self.visible_through(seq);
+        let earlier = |deletes: &Arc<RangeDeletes>| {
+            if deletes.fragments().iter().all(|fragment| fragment.seqs[0] <= seq) {
+                return deletes.clone();
             }
-            None => {
-                let record =
-                    KeyRecord::new(&mut self.arena, memtable.last_key.load(), key, version);
-                memtable.last_key.store(record);
-                add(&memtable.keys, 1);
-                memtable.index.insert(record, hash, memtable.keys() as usize);
-            }
+            Arc::new(deletes.union(&RangeDeletes::default(), |seqs| seqs.retain(|at| *at <= seq)))
+        };
+        let range_deletes = self.range_deletes.iter().map(earlier).collect();
+        Self { range_deletes, own_seq: Some(seq), ..self.clone() }
+    }
+
+    /// Adds a delete. `drop_unseen` removes the sequence numbers that no reader needs.
+    pub fn delete_range(&mut self, range: KeyRange, seq: Seq, drop_unseen: impl Fn(&mut Seqs)) {
+        let mut newest = RangeDeletes::single(range, seq);
+        while let Some(older) = self
+            .range_deletes
+            .pop_if(|older| older.fragments().len() <= newest.fragments().len() * Self::SET_RATIO)
+        {
+            newest = older.union(&newest, &drop_unseen);
         }
-        add(&memtable.deleted_keys, deleted_change);
-        add(&memtable.expiring, version.expires_at.is_some().into());
-        memtable.newest_seq.store(version.seq, Relaxed);
+        self.range_deletes.push(Arc::new(newest));
     }
 
-    /// How many more merge operands `key` may take before they should be folded.
-    pub fn operand_allowance(&self, key: &[u8], hash: IndexHash) -> Option<u32> {
-        (self.memtable.index.find(key, hash)).map(KeyRecord::operand_allowance)
+    #[inline]
+    pub fn range_deletes(&self) -> &[Arc<RangeDeletes>] {
+        &self.range_deletes
     }
 
-    pub fn set_operand_allowance(&mut self, key: &[u8], hash: IndexHash, operands: u32) {
-        if let Some(record) = self.memtable.index.find(key, hash) {
-            record.set_operand_allowance(operands);
-        }
+    /// The fragments that hold `key`, newest first.
+    #[inline]
+    pub fn covering<'a>(&'a self, key: &[u8]) -> impl Iterator<Item = &'a Fragment> {
+        (self.range_deletes.iter().rev()).filter_map(move |deletes| deletes.covering(key))
     }
-}
-
-/// There is one writer, so this needs no atomic addition.
-#[inline]
-fn add(counter: &AtomicU64, change: i64) {
-    if change != 0 {
-        counter.store(counter.load(Relaxed).wrapping_add_signed(change), Relaxed);
-    }
-}
-
-/// A fold rewrites a key's whole value. Allowing one operand for so many of its bytes keeps both
-/// the cost of a merge and the cost of a read in proportion.
-const fn operand_allowance_for(value_bytes: usize) -> u32 {
-    16 + (value_bytes / 64) as u32
 }

@@ -18,7 +18,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32};
 use seekless_sstable::{Form, Kind, Seq, Timestamp, Version, key};
 
 use super::arena::Arena;
-use super::{Memtable, operand_allowance_for};
+use super::rows::{MemtableRows, operand_allowance_for};
 
 /// The key's bytes follow.
 #[repr(C)]
@@ -264,7 +264,7 @@ impl VersionRecord {
 #[derive(Clone)]
 pub(crate) struct Versions<'a> {
     next: Option<VersionRecord>,
-    memtable: PhantomData<&'a Memtable>,
+    memtable: PhantomData<&'a MemtableRows>,
 }
 
 impl Versions<'_> {

@@ -8,7 +8,7 @@ use seekless_sstable::Bytes;
 use super::Reader;
 use super::lookup::{Lookup, Observer, Probe};
 use crate::Result;
-use crate::version::LiveTable;
+use crate::catalog::LiveTable;
 
 /// What a get of one key did, from [`Keyspace::explain`](crate::Keyspace::explain).
 ///
@@ -124,7 +124,7 @@ impl Recorder {
 }
 
 impl Observer for Recorder {
-    fn buffer(&mut self, index: usize, found: bool) {
+    fn memtable(&mut self, index: usize, found: bool) {
         let outcome = if found { Outcome::InMemory } else { Outcome::NotInMemory };
         self.push(Place::Memtable { index }, outcome, None);
     }

@@ -1,6 +1,6 @@
 //! Keeping expiry and compaction filters in the serial order of transactions.
 //!
-//! Those two change rows with no write, and so take no turn behind a commit that has passed its
+//! Those two change rows with no write, and so do not queue behind a commit that has passed its
 //! checks and still waits for its sync. A transaction that began in between would see the change
 //! and not the commit, though the commit came first. So it waits, in just that case.
 
@@ -9,20 +9,23 @@ use std::sync::Arc;
 use seekless_sstable::Timestamp;
 
 use super::FixedTime;
-use crate::sync::{Condvar, Mutex};
-use crate::version::Space;
+use crate::base::sync::{Condvar, Mutex};
+use crate::catalog::KeyspaceState;
 
 /// What a commit relies on that can change with no write.
 pub(crate) struct Premises {
     pub time: Arc<FixedTime>,
     /// Keyspaces, each with its view's count of rewrites.
-    pub rewrites: Vec<(Arc<Space>, u64)>,
+    pub rewrites: Vec<(Arc<KeyspaceState>, u64)>,
 }
 
 impl Premises {
     fn hold_at(&self, now: Timestamp) -> bool {
-        self.time.is_valid_at(now)
-            && self.rewrites.iter().all(|(space, rewrites)| space.view().rewrites == *rewrites)
+        self.time.is_valid_at(now) && self.has_same_tables()
+    }
+
+    pub fn has_same_tables(&self) -> bool {
+        self.rewrites.iter().all(|(keyspace, rewrites)| keyspace.view().rewrites == *rewrites)
     }
 }
 
@@ -34,7 +37,10 @@ pub(crate) struct CommitsInFlight {
 
 impl CommitsInFlight {
     /// Runs `commit`, which checks its reads and returns once its writes are visible.
-    pub fn during<T>(&self, premises: Premises, commit: impl FnOnce() -> T) -> T {
+    pub fn during<T>(&self, premises: Option<Premises>, commit: impl FnOnce() -> T) -> T {
+        let Some(premises) = premises else {
+            return commit();
+        };
         let flight = Flight { commits: self, premises: Arc::new(premises) };
         self.premises.lock().push(flight.premises.clone());
         commit()

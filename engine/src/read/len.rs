@@ -1,27 +1,28 @@
 //! Estimating the number of keys without reading a table.
 //!
-//! A key counts in the newest layer that mentions it, if it is live there. So each layer adds its
-//! live keys less those that newer layers mention, and sketches give the size of that overlap.
+//! A key counts in the newest level that mentions it, if it is live there. So each level adds its
+//! live keys less those that newer levels mention, and sketches give the size of that overlap.
 
 use std::sync::Arc;
 
 use seekless_filter::HyperLogLog;
 use seekless_sstable::{KeyRange, Kind, RangeDeletes, Seq};
 
-use super::{Layers, Merged, Reader};
-use crate::memtable::Buffer;
-use crate::version::{LiveTable, Run};
+use super::{MergingCursor, Reader};
+use crate::catalog::Levels;
+use crate::catalog::{LiveTable, Run};
+use crate::memtable::Memtable;
 
 impl Reader<'_> {
     pub fn approximate_len(&self) -> u64 {
-        let Layers { buffers, runs } = self.view.layers();
+        let Levels { memtables, runs } = self.view.levels();
         let (mut len, mut mentioned) = (0.0, HyperLogLog::default());
         let mut range_deletes: Vec<&RangeDeletes> = Vec::new();
-        for (rank, buffer) in buffers.iter().enumerate() {
-            let (live, keys) = (live_in(&buffers[..=rank]), buffer.memtable.sketch());
+        for (level, memtable) in memtables.iter().enumerate() {
+            let (live, keys) = (live_in(&memtables[..=level]), memtable.rows.sketch());
             len += live as f64 * share_not_in(&keys, &mentioned);
             mentioned.merge(&keys);
-            range_deletes.extend(buffer.range_deletes().iter().map(Arc::as_ref));
+            range_deletes.extend(memtable.range_deletes().iter().map(Arc::as_ref));
         }
         for run in runs {
             len += add_run(run, &range_deletes, &mut mentioned);
@@ -32,20 +33,20 @@ impl Reader<'_> {
     }
 }
 
-/// The live keys of the last of `buffers`, less those under the range deletes of any of them.
-fn live_in(buffers: &[Buffer]) -> u64 {
-    let (all, last) = (Layers { buffers, runs: &[] }, buffers.len() - 1);
+/// The live keys of the last of `memtables`, less those under the range deletes of any of them.
+fn live_in(memtables: &[Memtable]) -> u64 {
+    let (all, last) = (Levels { memtables, runs: &[] }, memtables.len() - 1);
     if !all.has_range_deletes() {
-        return buffers[last].memtable.live_keys();
+        return memtables[last].rows.live_keys();
     }
-    let own = Layers { buffers: &buffers[last..], runs: &[] };
-    let mut merged = Merged::new(own, Seq::MAX, &KeyRange::all(), &[]);
+    let own = Levels { memtables: &memtables[last..], runs: &[] };
+    let mut merged = MergingCursor::new(own, Seq::MAX, &KeyRange::all(), &[]);
     // Only reading a table can fail, and there is none here.
     let (mut live, mut moved) = (0, merged.seek(Some(&[]), true));
     while let (Ok(()), Some(source)) = (moved, merged.newest()) {
         if let Some(Ok(newest)) = source.versions().next() {
             let cover = all.newest_cover(source.key(), Seq::MAX);
-            let is_hidden = cover.is_some_and(|cover| cover.rank < last || cover.seq > newest.seq);
+            let is_hidden = cover.is_some_and(|cover| cover.level < last || cover.seq > newest.seq);
             live += u64::from(newest.kind != Kind::Delete && !is_hidden);
         }
         moved = merged.advance();

@@ -1,16 +1,16 @@
-//! The point read: each buffer, and then each run's filter before any seek.
+//! The point read: each memtable, and then each run's filter before any seek.
 
 use seekless_filter::{BlockedBloom, KeyHash};
 use seekless_sstable::{BlockPlace, Bytes, Kind, RowBuffer};
 use smallvec::SmallVec;
 
-use super::counters::{Slot, Tally};
-use super::layers::newest_through;
 use super::resolve::Resolver;
-use super::{Counts, Reader, Resolution};
+use super::{Reader, Resolution};
 use crate::Result;
+use crate::base::counters::{Cell, Counts, Sheet};
+use crate::catalog::newest_through;
+use crate::catalog::{KeyspaceState, LiveTable};
 use crate::memtable::IndexHash;
-use crate::version::{LiveTable, Space};
 
 /// What asking one table came to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,12 +19,12 @@ pub(super) enum Probe {
     Sought { filtered: bool, found: bool },
 }
 
-/// Watches a lookup go through the layers.
+/// Watches a lookup go through the levels.
 pub(super) trait Observer {
-    fn buffer(&mut self, _index: usize, _found: bool) {}
+    fn memtable(&mut self, _index: usize, _found: bool) {}
     fn out_of_range(&mut self, _run: usize) {}
     fn table(&mut self, run: usize, table: &LiveTable, probe: Probe);
-    /// The layer just reported has a range delete over the key.
+    /// The level just reported has a range delete over the key.
     fn covered(&mut self) {}
 }
 
@@ -40,7 +40,7 @@ pub(super) struct Lookup<'a> {
 }
 
 impl<'a> Lookup<'a> {
-    /// Hashes the key once, and starts loading every layer's cache line, so the misses overlap.
+    /// Hashes the key once, and starts loading every level's cache line, so the misses overlap.
     #[inline]
     pub fn new(reader: &'a Reader<'a>, key: &'a [u8]) -> Self {
         let view = &**reader.view;
@@ -52,9 +52,9 @@ impl<'a> Lookup<'a> {
             tables: SmallVec::new(),
             located: None,
         };
-        if !view.buffers.is_empty() {
+        if !view.memtables.is_empty() {
             lookup.index_hash = IndexHash::of(key);
-            (view.buffers.iter()).for_each(|buffer| buffer.memtable.prefetch(lookup.index_hash));
+            (view.memtables.iter()).for_each(|memtable| memtable.rows.prefetch(lookup.index_hash));
         }
         for run in &view.tree.runs {
             let table = run.table_for(key);
@@ -69,14 +69,16 @@ impl<'a> Lookup<'a> {
     /// Looks the key up and counts it, guessing from this thread's last few gets where it is.
     #[inline]
     pub fn get(mut self, value: Option<&mut Bytes>) -> Result<Resolution> {
-        let mut counting = Counting::new(self.reader.space);
-        if counting.tally.mostly_reaches_oldest_run() {
-            self.expect_oldest_run();
-        }
-        let resolution = self.run(value, &mut counting);
-        let is_oldest = |run| run + 1 == self.tables.len();
-        counting.tally.note_reach(counting.found_in.is_some_and(is_oldest));
-        resolution
+        Sheet::with(|sheet| {
+            let mut counting = Counting::new(sheet, self.reader.keyspace);
+            if counting.keyspace.mostly_reaches_oldest_run() {
+                self.expect_oldest_run();
+            }
+            let resolution = self.run(value, &mut counting);
+            let is_oldest = |run| run + 1 == self.tables.len();
+            counting.keyspace.note_reach(counting.found_in.is_some_and(is_oldest));
+            resolution
+        })
     }
 
     /// Uses the wait for the filters to start loading the key's block in the oldest run, where a
@@ -99,11 +101,11 @@ impl<'a> Lookup<'a> {
     ) -> Result<Resolution> {
         let (key, seq) = (self.key, self.reader.seq);
         let mut resolver = Resolver::new(&self.reader.view, self.reader.read_time(), value);
-        for (index, buffer) in self.reader.view.buffers.iter().enumerate() {
-            let seq = buffer.visible_through(seq);
-            let versions = buffer.memtable.versions(key, self.index_hash, seq);
-            observer.buffer(index, versions.clone().next().is_some());
-            let deleted_at = buffer.covering(key).find_map(|found| newest_through(found, seq));
+        for (index, memtable) in self.reader.view.memtables.iter().enumerate() {
+            let seq = memtable.visible_through(seq);
+            let versions = memtable.rows.versions(key, self.index_hash, seq);
+            observer.memtable(index, versions.clone().next().is_some());
+            let deleted_at = memtable.covering(key).find_map(|found| newest_through(found, seq));
             if deleted_at.is_some() {
                 observer.covered();
             }
@@ -161,9 +163,9 @@ impl<'a> Lookup<'a> {
 
     #[inline]
     pub fn newest_in_memory(&self) -> Option<Kind> {
-        self.reader.view.buffers.iter().find_map(|buffer| {
-            let seq = buffer.visible_through(self.reader.seq);
-            Some(buffer.memtable.versions(self.key, self.index_hash, seq).next()?.kind)
+        self.reader.view.memtables.iter().find_map(|memtable| {
+            let seq = memtable.visible_through(self.reader.seq);
+            Some(memtable.rows.versions(self.key, self.index_hash, seq).next()?.kind)
         })
     }
 
@@ -177,23 +179,24 @@ impl<'a> Lookup<'a> {
 
     #[inline]
     fn filter_of(&self, table: &'a LiveTable) -> Option<&'a BlockedBloom> {
-        (table.filters.keys.as_ref()).filter(|_| self.reader.engine.options.use_filters)
+        (table.filters.keys.as_ref()).filter(|_| self.reader.store.options.use_filters)
     }
 }
 
 /// Counts a lookup for its keyspace, and each probe for its table.
 pub(super) struct Counting<'a> {
-    tally: Tally<'a>,
+    sheet: &'a Sheet,
+    keyspace: &'a Cell,
     /// The last run in which the key was found.
     found_in: Option<usize>,
 }
 
 impl<'a> Counting<'a> {
     #[inline]
-    pub fn new(space: &'a Space) -> Self {
-        let tally = space.counters.tally(Slot::of_this_thread());
-        tally.add(Counts { lookups: 1, ..Counts::default() });
-        Self { tally, found_in: None }
+    pub fn new(sheet: &'a Sheet, keyspace: &KeyspaceState) -> Self {
+        let keyspace = sheet.cell(&keyspace.counters);
+        keyspace.add(Counts { lookups: 1, ..Counts::default() });
+        Self { sheet, keyspace, found_in: None }
     }
 }
 
@@ -207,7 +210,7 @@ impl Observer for Counting<'_> {
                 Counts::seek(filtered, found)
             }
         };
-        self.tally.add(counts);
-        table.counters.tally(self.tally.slot).add(counts);
+        self.keyspace.add(counts);
+        self.sheet.cell(&table.counters).add(counts);
     }
 }

@@ -1,51 +1,48 @@
 //! Reads.
 //!
-//! A keyspace is a stack of layers, newest first: its buffers, and then its runs. A get asks each
-//! layer in turn (`lookup`). A scan merges them (`merged`, `scan`). Either way, `resolve` decides
+//! A keyspace is a stack of levels, newest first: its memtables, and then its runs. A get asks each
+//! level in turn (`lookup`). A scan merges them (`merging`, `scan`). Either way, `resolve` decides
 //! what the versions that it finds mean.
 
-mod changes;
-mod counters;
+mod early;
 mod explain;
 mod in_flight;
-mod layers;
 mod len;
 mod lookup;
-mod merged;
+mod merging;
 mod multi_get;
+mod read_set;
 mod resolve;
 mod run_cursor;
 mod scan;
-mod skipped;
 mod time;
+mod written_since;
 
 use std::sync::Arc;
 
 use arc_swap::Guard;
 use seekless_sstable::{Bytes, KeyRange, Seq, Timestamp};
 
-pub(crate) use changes::Footprint;
-pub(crate) use counters::{Counters, Counts};
+pub(crate) use early::EarlyRead;
 pub use explain::{Explanation, Outcome, Place, Step};
 pub(crate) use in_flight::{CommitsInFlight, Premises};
-pub(crate) use layers::Layers;
-pub(crate) use merged::Merged;
+pub(crate) use merging::MergingCursor;
+pub(crate) use read_set::{KeyspaceReads, ReadSet};
 pub(crate) use run_cursor::RunCursor;
 pub(crate) use scan::Scan;
-pub(crate) use skipped::{SKIPPED_ROWS_PER_JOB, SkippedRows};
 pub(crate) use time::{FIRST_UNCOMMITTED_SEQ, FixedTime};
 
-use crate::engine::Engine;
-use crate::limits::check_key;
-use crate::version::{Space, View};
+use crate::base::limits::check_key;
+use crate::catalog::Store;
+use crate::catalog::{KeyspaceState, View};
 use crate::{Error, Result};
 use lookup::Lookup;
 use time::ReadTime;
 
 /// One keyspace at one instant. Keyspaces, snapshots and transactions all read through it.
 pub(crate) struct Reader<'a> {
-    pub engine: &'a Engine,
-    pub space: &'a Arc<Space>,
+    pub store: &'a Store,
+    pub keyspace: &'a Arc<KeyspaceState>,
     pub view: Guard<Arc<View>>,
     pub seq: Seq,
     /// `None` lets the clock run.
@@ -55,38 +52,38 @@ pub(crate) struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// Reads what is visible now.
     #[inline]
-    pub fn now(engine: &'a Engine, space: &'a Arc<Space>) -> Self {
-        if let Err(error) = engine.folder.check_not_inherited() {
-            return Self::failing(engine, space, error);
+    pub fn now(store: &'a Store, keyspace: &'a Arc<KeyspaceState>) -> Self {
+        if let Err(error) = store.status.check_not_inherited() {
+            return Self::failing(store, keyspace, error);
         }
-        let (view, seq) = space.view_now(&engine.visible_seq);
-        Self { engine, space, view, seq, time: None }
+        let (view, seq) = keyspace.view_now(&store.snapshots);
+        Self { store, keyspace, view, seq, time: None }
     }
 
     /// Reads the present view as of `seq`.
     #[inline]
-    pub fn at(engine: &'a Engine, space: &'a Arc<Space>, seq: Seq) -> Self {
-        Self { engine, space, view: space.view(), seq, time: None }
+    pub fn at(store: &'a Store, keyspace: &'a Arc<KeyspaceState>, seq: Seq) -> Self {
+        Self { store, keyspace, view: keyspace.view(), seq, time: None }
     }
 
     /// Fails every read with `error`.
     #[cold]
-    pub fn failing(engine: &'a Engine, space: &'a Arc<Space>, error: Error) -> Self {
-        let view = space.view().gone(error);
-        Self::at(engine, space, 0).through(Arc::new(view))
+    pub fn failing(store: &'a Store, keyspace: &'a Arc<KeyspaceState>, error: Error) -> Self {
+        let view = keyspace.view().gone(error);
+        Self::at(store, keyspace, 0).through(Arc::new(view))
     }
 
     /// Stops the clock, so that keys which expire together are read together.
     pub fn at_one_time(mut self) -> Self {
         if self.time.is_none() && self.view.has_expiring() {
-            self.time = Some(FixedTime::new(self.engine.clock().now()));
+            self.time = Some(FixedTime::new(self.store.clock().now()));
         }
         self
     }
 
     #[inline]
     fn read_time(&self) -> ReadTime<'_> {
-        ReadTime::new(self.engine.clock(), self.time.as_deref())
+        ReadTime::new(self.store.clock(), self.time.as_deref())
     }
 
     /// The same instant in another `view`.
@@ -120,7 +117,7 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    fn check(&self, key: &[u8]) -> Result<()> {
+    pub fn check(&self, key: &[u8]) -> Result<()> {
         self.view.check()?;
         check_key(key)
     }

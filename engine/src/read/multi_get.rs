@@ -5,6 +5,7 @@ use seekless_sstable::{Bytes, DiskWatch};
 use super::Reader;
 use super::lookup::{Counting, Lookup};
 use crate::Result;
+use crate::base::counters::Sheet;
 
 /// How many keys are located, and asked of the disk, together.
 const GROUP_KEYS: usize = 64;
@@ -32,7 +33,9 @@ impl Reader<'_> {
             for (index, lookup) in lookups.iter().enumerate() {
                 fetcher.fetch(index + 2 * LEAD_KEYS);
                 let mut value = Bytes::default();
-                let resolution = lookup.run(Some(&mut value), &mut Counting::new(self.space))?;
+                let resolution = Sheet::with(|sheet| {
+                    lookup.run(Some(&mut value), &mut Counting::new(sheet, self.keyspace))
+                })?;
                 values.push(resolution.exists.then_some(value));
             }
         }

@@ -4,9 +4,9 @@ use seekless_sstable::{Bytes, Kind, Seq, Version};
 
 use super::{ReadTime, Resolution};
 use crate::Result;
-use crate::version::{LiveTable, View, read_error};
+use crate::catalog::{LiveTable, View, read_error};
 
-/// Takes a key's versions one layer at a time, newest first, until they settle its value.
+/// Takes a key's versions one level at a time, newest first, until they settle its value.
 pub(super) struct Resolver<'a> {
     view: &'a View,
     time: ReadTime<'a>,
@@ -23,8 +23,8 @@ impl<'a> Resolver<'a> {
         Self { view, time, value, operands: Vec::new(), resolution: Resolution::default() }
     }
 
-    /// Takes one layer's visible `versions`. `deleted_at` is the layer's newest visible range
-    /// delete over the key, which hides the layer's older versions and all older layers.
+    /// Takes one level's visible `versions`. `deleted_at` is the level's newest visible range
+    /// delete over the key, which hides the level's older versions and all older levels.
     ///
     /// Returns whether the value is settled.
     #[inline(always)]

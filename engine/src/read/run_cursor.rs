@@ -4,7 +4,7 @@ use std::sync::Arc;
 use seekless_sstable::{KeyRange, PlainRows, Seq, Stack, TableCursor};
 
 use crate::Result;
-use crate::version::{LiveTable, Run};
+use crate::catalog::{LiveTable, Run};
 
 /// A position among the rows of some of a run's tables. Each move returns whether it is on one.
 pub(crate) struct RunCursor {

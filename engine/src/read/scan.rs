@@ -5,11 +5,12 @@ use std::sync::Arc;
 use seekless_sstable::key::{compare, successor};
 use seekless_sstable::{Bytes, KeyRange, PlainRows, Seq, Timestamp};
 
-use super::merged::Stop;
+use super::merging::Stop;
 use super::resolve::Resolver;
-use super::{FixedTime, Merged, ReadTime, SkippedRows};
-use crate::engine::Engine;
-use crate::version::{Space, View};
+use super::{FixedTime, MergingCursor, ReadTime};
+use crate::catalog::DeadRows;
+use crate::catalog::Store;
+use crate::catalog::{KeyspaceState, View};
 use crate::{Error, Result};
 
 const FIRST_STRETCH_ROWS: usize = 4;
@@ -30,7 +31,7 @@ enum Position {
 #[derive(Default)]
 struct Span {
     keys: Option<KeyRange>,
-    /// Its layer's rank, and its sequence number.
+    /// Its level, and its sequence number.
     cover: Option<(usize, Seq)>,
     /// All the keys that it covers.
     covered: Option<KeyRange>,
@@ -45,9 +46,9 @@ impl Span {
         within: &KeyRange,
     ) -> Option<(usize, Seq)> {
         if !self.keys.as_ref().is_some_and(|keys| keys.contains(key)) {
-            self.keys = Some(view.layers().span_around(key).intersection(within));
-            let cover = view.layers().newest_cover(key, seq);
-            self.cover = cover.map(|cover| (cover.rank, cover.seq));
+            self.keys = Some(view.levels().span_around(key).intersection(within));
+            let cover = view.levels().newest_cover(key, seq);
+            self.cover = cover.map(|cover| (cover.level, cover.seq));
             self.covered = cover.map(|cover| cover.range.clone());
         }
         self.cover
@@ -59,7 +60,7 @@ impl Span {
 enum Finding {
     Row,
     Dead,
-    /// Under a newer layer's range delete, so the scan can jump.
+    /// Under a newer level's range delete, so the scan can jump.
     Covered,
     End,
 }
@@ -72,7 +73,7 @@ pub(crate) struct Scan {
     time: Option<Arc<FixedTime>>,
     range: KeyRange,
     prefix: Bytes,
-    merged: Merged,
+    merged: MergingCursor,
     /// The inputs are gathered at the first seek.
     has_inputs: bool,
     /// `None` if there are no range deletes.
@@ -96,13 +97,13 @@ impl Scan {
         prefix: Bytes,
     ) -> Self {
         Self {
-            span: view.layers().has_range_deletes().then(Box::default),
+            span: view.levels().has_range_deletes().then(Box::default),
             view,
             seq,
             time,
             range,
             prefix,
-            merged: Merged::default(),
+            merged: MergingCursor::default(),
             has_inputs: false,
             position: Position::Unplaced,
             value: Bytes::default(),
@@ -167,39 +168,39 @@ impl Scan {
     /// With no key, it starts from that end of the range.
     pub fn seek(
         &mut self,
-        engine: &Engine,
-        space: &Space,
+        store: &Store,
+        keyspace: &KeyspaceState,
         key: Option<&[u8]>,
         forward: bool,
     ) -> bool {
         self.position = Position::OnRow;
         self.ahead.reset(0);
         self.stretch_rows = FIRST_STRETCH_ROWS;
-        match self.place(engine, key, forward) {
-            Ok(()) => self.settle(engine, space),
+        match self.place(store, key, forward) {
+            Ok(()) => self.settle(store, keyspace),
             Err(error) => self.fail(error),
         }
     }
 
     #[inline(always)]
-    pub fn step(&mut self, engine: &Engine, space: &Space, forward: bool) -> bool {
+    pub fn step(&mut self, store: &Store, keyspace: &KeyspaceState, forward: bool) -> bool {
         if self.ahead_index + 1 < self.ahead.count() && self.merged.is_forward() == forward {
             self.ahead_index += 1;
             return true;
         }
-        self.step_merge(engine, space, forward)
+        self.step_merge(store, keyspace, forward)
     }
 
     #[inline(never)]
-    fn step_merge(&mut self, engine: &Engine, space: &Space, forward: bool) -> bool {
+    fn step_merge(&mut self, store: &Store, keyspace: &KeyspaceState, forward: bool) -> bool {
         if !self.is_on_row() || self.merged.is_forward() != forward {
-            return self.start_or_turn(engine, space, forward);
+            return self.start_or_turn(store, keyspace, forward);
         }
         match self.decode_ahead() {
             Ok(()) if self.ahead.count() > 0 => true,
             Ok(()) => {
                 self.position = Position::OnRow;
-                self.settle(engine, space)
+                self.settle(store, keyspace)
             }
             Err(error) => self.fail(error),
         }
@@ -225,7 +226,7 @@ impl Scan {
     }
 
     #[inline(never)]
-    fn start_or_turn(&mut self, engine: &Engine, space: &Space, forward: bool) -> bool {
+    fn start_or_turn(&mut self, store: &Store, keyspace: &KeyspaceState, forward: bool) -> bool {
         let from = match &self.position {
             Position::Failed(_) => return false,
             Position::PastEnd if self.merged.is_forward() == forward => return false,
@@ -233,15 +234,15 @@ impl Scan {
             _ if forward => Some(successor(self.row().0)),
             _ => Some(self.row().0.into()),
         };
-        self.seek(engine, space, from.as_deref(), forward)
+        self.seek(store, keyspace, from.as_deref(), forward)
     }
 
-    fn place(&mut self, engine: &Engine, key: Option<&[u8]>, forward: bool) -> Result<()> {
-        engine.folder.check_not_inherited()?;
+    fn place(&mut self, store: &Store, key: Option<&[u8]>, forward: bool) -> Result<()> {
+        store.status.check_not_inherited()?;
         self.view.check()?;
         if !std::mem::replace(&mut self.has_inputs, true) {
-            let prefix = if engine.options.use_filters { &self.prefix[..] } else { &[] };
-            self.merged = Merged::new(self.view.layers(), self.seq, &self.range, prefix);
+            let prefix = if store.options.use_filters { &self.prefix[..] } else { &[] };
+            self.merged = MergingCursor::new(self.view.levels(), self.seq, &self.range, prefix);
         }
         let edge = if forward { Some(&self.range.start[..]) } else { self.range.end.key() };
         self.merged.seek(key.or(edge), forward)
@@ -256,12 +257,12 @@ impl Scan {
 
     /// Moves on until the merged key has a value, or leaves the range.
     #[inline(always)]
-    fn settle(&mut self, engine: &Engine, space: &Space) -> bool {
-        match self.examine(engine) {
+    fn settle(&mut self, store: &Store, keyspace: &KeyspaceState) -> bool {
+        match self.examine(store) {
             Ok(Finding::Row) => true,
-            Ok(finding) => {
-                self.pass_dead_rows(engine, space, finding).unwrap_or_else(|error| self.fail(error))
-            }
+            Ok(finding) => self
+                .pass_dead_rows(store, keyspace, finding)
+                .unwrap_or_else(|error| self.fail(error)),
             Err(error) => self.fail(error),
         }
     }
@@ -269,11 +270,11 @@ impl Scan {
     #[inline(never)]
     fn pass_dead_rows(
         &mut self,
-        engine: &Engine,
-        space: &Space,
+        store: &Store,
+        keyspace: &KeyspaceState,
         mut finding: Finding,
     ) -> Result<bool> {
-        let mut skipped = SkippedRows::default();
+        let mut skipped = DeadRows::default();
         loop {
             match (finding, self.merged.newest()) {
                 (Finding::Row, _) => break,
@@ -286,24 +287,24 @@ impl Scan {
                     self.merged.advance()?;
                 }
                 (Finding::Covered, Some(_)) => {
-                    if let Some(Span { cover: Some((rank, _)), covered: Some(range), .. }) =
+                    if let Some(Span { cover: Some((level, _)), covered: Some(range), .. }) =
                         self.span.as_deref()
                     {
-                        self.merged.skip(*rank, range)?;
+                        self.merged.skip(*level, range)?;
                     }
                 }
             }
-            finding = self.examine(engine)?;
+            finding = self.examine(store)?;
         }
         if skipped.is_worth_reporting() {
-            engine.note_skipped_rows(space, skipped);
+            skipped.report(store, keyspace);
         }
         Ok(self.is_on_row())
     }
 
     /// Resolves the merged key, into `value` if it has one.
     #[inline(always)]
-    fn examine(&mut self, engine: &Engine) -> Result<Finding> {
+    fn examine(&mut self, store: &Store) -> Result<Finding> {
         let Some(newest) = self.merged.newest() else {
             return Ok(Finding::End);
         };
@@ -319,14 +320,14 @@ impl Scan {
             .span
             .as_mut()
             .and_then(|span| span.cover_of(key, &self.view, self.seq, &self.range));
-        let (cover_rank, cover_seq) = cover.unwrap_or((usize::MAX, 0));
-        if cover_rank < newest.rank {
+        let (cover_level, cover_seq) = cover.unwrap_or((usize::MAX, 0));
+        if cover_level < newest.level {
             return Ok(Finding::Covered);
         }
-        let time = ReadTime::new(engine.clock(), self.time.as_deref());
+        let time = ReadTime::new(store.clock(), self.time.as_deref());
         let mut resolver = Resolver::new(&self.view, time, Some(&mut self.value));
-        for input in self.merged.current().take_while(|input| input.rank <= cover_rank) {
-            let deleted_at = (input.rank == cover_rank).then_some(cover_seq);
+        for input in self.merged.current().take_while(|input| input.level <= cover_level) {
+            let deleted_at = (input.level == cover_level).then_some(cover_seq);
             if resolver.visit(input.versions(), deleted_at, input.table())? {
                 break;
             }

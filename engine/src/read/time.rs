@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use seekless_sstable::{Seq, Timestamp};
 
-use crate::clock::Clock;
+use crate::base::clock::Clock;
 
 /// Writes that are not committed are numbered from here, above any that are.
 pub(crate) const FIRST_UNCOMMITTED_SEQ: Seq = 1 << 60;

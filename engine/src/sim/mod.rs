@@ -45,10 +45,10 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
-use crate::sync::Mutex;
+use crate::base::sync::Mutex;
 
-use crate::clock::{millis, to_system_time, to_timestamp};
-use crate::environment::Environment;
+use crate::base::clock::{millis, to_system_time, to_timestamp};
+use crate::fs::Environment;
 use crate::{Db, Options, Result};
 use machine::Machine;
 use process::Process;
@@ -254,7 +254,8 @@ impl Options {
     /// this again: the options of a process that has crashed open nothing.
     pub fn simulated(mut self, simulation: &Simulation) -> Self {
         let process = Arc::new(Process::living_on(&simulation.0));
-        self.environment = Environment { fs: process.clone(), clock: process, threads: false };
+        self.environment =
+            Environment { fs: process.clone(), clock: process, threads: false, ..self.environment };
         self
     }
 }
@@ -265,12 +266,14 @@ impl Db {
     /// Runs the most urgent flush, compaction or other job, and returns whether one was due. A
     /// failure reaches the next write.
     pub fn run_background_job(&self) -> bool {
-        let engine = self.engine();
-        engine.run_next_job(&mut engine.board.lock())
+        self.engine.writer().is_ok_and(|writer| writer.scheduler.run_one_job())
     }
 
     /// Does what a timer does twice a second, such as syncing the log. It does not move the clock.
     pub fn tick(&self) {
-        self.engine().tick();
+        if let Ok(writer) = self.engine.writer() {
+            writer.tick(1);
+            writer.scheduler.pass_time(1);
+        }
     }
 }

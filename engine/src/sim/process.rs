@@ -6,12 +6,12 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::sync::Mutex;
+use crate::base::sync::Mutex;
 use seekless_sstable::{Source, Timestamp};
 
 use super::disk::{Disk, Entry, SharedFile};
 use super::machine::{Extent, Machine};
-use crate::clock::Clock;
+use crate::base::clock::Clock;
 use crate::fs::{Descriptors, Directory, FileSystem, FolderLock, ReadFile, Window, WriteFile};
 
 /// It lives until the next crash. After that, nothing that it does has any effect.
@@ -99,8 +99,9 @@ impl Directory for OpenFolder {
         self.process.on_disk(|disk| Ok(disk.folder(&self.path)?.entries.keys().cloned().collect()))
     }
 
-    fn contains(&self, name: &str) -> io::Result<bool> {
-        self.process.on_disk(|disk| Ok(disk.file(&self.path.join(name)).is_ok()))
+    fn file_key(&self, name: &str) -> io::Result<u64> {
+        let file = self.process.on_disk(|disk| disk.file(&self.path.join(name)))?;
+        Ok(Arc::as_ptr(&file).addr() as u64)
     }
 
     fn sync(&self) -> io::Result<()> {

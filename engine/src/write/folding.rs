@@ -10,15 +10,80 @@
 
 use std::sync::Arc;
 
-use seekless_sstable::{Bytes, Kind, Timestamp, Version};
+use seekless_sstable::{Kind, Timestamp, Version};
 
-use super::{Op, Overlay, Turn};
+use super::{Op, Overlay, WriteBatch, WriteLock};
 use crate::Result;
+use crate::catalog::{KeyspaceState, Store};
 use crate::memtable::IndexHash;
-use crate::read::Reader;
-use crate::version::Space;
+use crate::read::{EarlyRead, Reader};
 
 const MAX_REWRITTEN_BYTES_PER_OPERAND: usize = 128;
+/// A batch holds no more than this of values that it has read early.
+const MAX_EARLY_BYTES: usize = 64 << 20;
+
+/// The reads that folding is likely to need, made before the write lock is taken. Each has the place
+/// of its merge in the record, and they come in that order.
+#[derive(Default)]
+pub(super) struct MergeReads {
+    reads: Vec<(usize, EarlyRead)>,
+    size_bytes: usize,
+}
+
+impl MergeReads {
+    #[inline]
+    pub fn of_op(store: &Store, keyspace: &Arc<KeyspaceState>, op: &Op<'_>) -> Self {
+        let mut reads = Self::default();
+        if let Some((key, _)) = as_merge(op) {
+            reads.read(store, keyspace, 0, key);
+        }
+        reads
+    }
+
+    pub fn of_batch(store: &Store, batch: &WriteBatch) -> Self {
+        let mut reads = Self::default();
+        for (place, op) in Op::all_in(&batch.record).enumerate().take_while(|_| batch.has_merges) {
+            if let Some((key, _)) = as_merge(&op).filter(|_| reads.size_bytes < MAX_EARLY_BYTES) {
+                reads.read(store, keyspace_of(&op, &batch.keyspaces), place, key);
+            }
+        }
+        reads
+    }
+
+    /// A read that fails here is made again under the lock, which decides what the failure means.
+    fn read(&mut self, store: &Store, keyspace: &Arc<KeyspaceState>, place: usize, key: &[u8]) {
+        let reader = Reader::now(store, keyspace).at_one_time();
+        let newest = reader.view.memtables.first();
+        let allowance =
+            newest.and_then(|memtable| memtable.rows.operand_allowance(key, IndexHash::of(key)));
+        let is_due = allowance == Some(0);
+        if !is_due && !reader.view.has_expiring() {
+            return;
+        }
+        let read = EarlyRead::new(&reader, key, is_due).and_then(|read| {
+            let needs_value = read.resolution.expires_at.is_some() && read.value.is_none();
+            if needs_value { EarlyRead::new(&reader, key, true) } else { Ok(read) }
+        });
+        if let Ok(read) = read {
+            self.size_bytes += size_of::<EarlyRead>() + read.found().map_or(0, <[u8]>::len);
+            self.reads.push((place, read));
+        }
+    }
+
+    fn at(&self, place: usize) -> Option<&EarlyRead> {
+        let index = self.reads.binary_search_by_key(&place, |(place, _)| *place).ok()?;
+        Some(&self.reads[index].1)
+    }
+}
+
+/// One merge, with what its key holds now.
+struct Merge<'a> {
+    key: &'a [u8],
+    operand: &'a [u8],
+    reader: Reader<'a>,
+    /// A read of the key that still holds.
+    early: Option<&'a EarlyRead>,
+}
 
 /// A key's whole value after a merge.
 struct Folded {
@@ -28,16 +93,55 @@ struct Folded {
     operands: usize,
 }
 
-impl Turn<'_> {
+impl Merge<'_> {
+    fn lies_on_expiring_value(&self) -> Result<bool> {
+        let resolution = match self.early {
+            Some(early) => early.resolution,
+            None if self.reader.view.has_expiring() => self.reader.resolve(self.key, None)?,
+            None => return Ok(false),
+        };
+        Ok(resolution.expires_at.is_some())
+    }
+
+    fn folded(&self) -> Result<Folded> {
+        let read_now;
+        let base = match self.early.filter(|early| early.value.is_some()) {
+            Some(early) => early,
+            None => {
+                read_now = EarlyRead::new(&self.reader, self.key, true)?;
+                &read_now
+            }
+        };
+        Ok(Folded {
+            value: self.reader.view.settings.operator()?.apply(
+                self.key,
+                base.found(),
+                &[self.operand],
+            )?,
+            expires_at: base.resolution.expires_at.filter(|_| base.resolution.exists),
+            operands: base.resolution.operands,
+        })
+    }
+}
+
+impl WriteLock<'_> {
     /// The record to log in place of `record`.
-    pub(super) fn fold_merges(&mut self, spaces: &[Arc<Space>], record: &[u8]) -> Result<Vec<u8>> {
-        let (mut out, mut overlay) = (Vec::with_capacity(record.len()), Overlay::default());
-        for op in Op::all_in(record) {
-            if let Op::Row(id, key, operand @ Version { kind: Kind::Merge, .. }) = op {
-                let space = &spaces[spaces.partition_point(|space| space.id < id)];
-                let reader = overlay.over(&out, self.latest(space));
-                if let Some(folded) = self.fold(&reader, &mut overlay, key, operand.bytes)? {
-                    Op::put(id, key, &folded.value, folded.expires_at).encode(&mut out);
+    pub(super) fn fold_merges(
+        &mut self,
+        keyspaces: &[Arc<KeyspaceState>],
+        record: &[u8],
+        reads: &MergeReads,
+    ) -> Result<Vec<u8>> {
+        let mut out = Vec::with_capacity(record.len());
+        let mut overlay = Overlay::default();
+        for (place, op) in Op::all_in(record).enumerate() {
+            if let Some((key, operand)) = as_merge(&op) {
+                let reader = overlay.over(&out, self.latest(keyspace_of(&op, keyspaces)));
+                let early = reads.at(place).filter(|early| early.is_current(key, &reader));
+                if let Some(folded) =
+                    self.fold(&Merge { key, operand, reader, early }, &mut overlay)?
+                {
+                    Op::put(op.keyspace(), key, &folded.value, folded.expires_at).encode(&mut out);
                     continue;
                 }
             }
@@ -47,28 +151,26 @@ impl Turn<'_> {
     }
 
     /// The put to log in place of this merge, if there should be one.
-    fn fold(
-        &mut self,
-        reader: &Reader<'_>,
-        overlay: &mut Overlay,
-        key: &[u8],
-        operand: &[u8],
-    ) -> Result<Option<Folded>> {
-        reader.view.settings.operator()?.check_operand(operand)?;
-        if reader.view.has_expiring() && reader.resolve(key, None)?.expires_at.is_some() {
-            return merged(reader, key, operand).map(Some);
+    fn fold(&mut self, merge: &Merge<'_>, overlay: &mut Overlay) -> Result<Option<Folded>> {
+        merge.reader.view.settings.operator()?.check_operand(merge.operand)?;
+        if merge.lies_on_expiring_value()? {
+            return merge.folded().map(Some);
         }
 
-        let (id, hash) = (reader.space.id, IndexHash::of(key));
-        let writers = [overlay.memtables.writer(id), self.writer.memtables.writer(id)];
-        let mut holders = (writers.into_iter().flatten())
-            .filter_map(|writer| Some((writer.operand_allowance(key, hash)?, writer)));
+        let id = merge.reader.keyspace.id;
+        let key = merge.key;
+        let hash = IndexHash::of(key);
+        let writers = [overlay.memtables.writer(id), self.state.memtables.writer(id)];
+        let mut holders = writers
+            .into_iter()
+            .flatten()
+            .filter_map(|writer| Some((writer.rows().operand_allowance(key, hash)?, writer)));
         // The newest memtable that has the key says whether its allowance is used up.
         let Some((0, writer)) = holders.next() else {
             return Ok(None);
         };
         // This fold only saves time, so a failure is left for a reader of the key to meet.
-        let Ok(folded) = merged(reader, key, operand) else {
+        let Ok(folded) = merge.folded() else {
             writer.set_operand_allowance(key, hash, u32::MAX);
             return Ok(None);
         };
@@ -80,13 +182,15 @@ impl Turn<'_> {
     }
 }
 
-fn merged(reader: &Reader<'_>, key: &[u8], operand: &[u8]) -> Result<Folded> {
-    let mut value = Bytes::default();
-    let base = reader.resolve(key, Some(&mut value))?;
-    let operator = reader.view.settings.operator()?;
-    Ok(Folded {
-        value: operator.apply(key, base.exists.then_some(&value), &[operand])?,
-        expires_at: base.expires_at.filter(|_| base.exists),
-        operands: base.operands,
-    })
+/// The key and the operand.
+#[inline]
+fn as_merge<'a>(op: &Op<'a>) -> Option<(&'a [u8], &'a [u8])> {
+    match op {
+        Op::Row(_, key, Version { kind: Kind::Merge, bytes, .. }) => Some((key, bytes)),
+        _ => None,
+    }
+}
+
+fn keyspace_of<'a>(op: &Op<'_>, sorted: &'a [Arc<KeyspaceState>]) -> &'a Arc<KeyspaceState> {
+    &sorted[sorted.partition_point(|keyspace| keyspace.id < op.keyspace())]
 }

@@ -1,207 +1,220 @@
 //! Writes.
 //!
-//! A writer takes its [`Turn`], appends one record to the log and applies it to the memtables,
-//! where readers ignore it because its sequence numbers are not yet visible. It then leaves the
-//! turn, waits for a sync if it asked for one, and makes its numbers visible.
+//! A writer takes the [`WriteLock`], appends one record to the log and applies it to the memtables,
+//! where readers ignore it because its sequence numbers are not yet visible. It then releases the
+//! lock, waits for a sync if it asked for one, and makes its numbers visible.
+//!
+//! Nothing slow happens under that lock but a write stall. A write that depends on a read makes the
+//! read first, and under the lock only checks that it still holds.
 
+mod batch;
+mod conditional;
+mod flushing;
 mod folding;
 mod ingest;
-mod memtables;
+mod lock;
+mod memtable_set;
 mod op;
 mod overlay;
-mod rotation;
+mod timer;
+mod wal;
 mod watchers;
-mod writes;
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Weak};
 
-use seekless_sstable::{Seq, Timestamp};
-use seekless_wal::{Ticket, Urgency};
+use crossbeam_utils::CachePadded;
+use seekless_sstable::Seq;
+use seekless_wal::{Segment, Ticket};
 
-pub(crate) use memtables::Memtables;
+pub(crate) use batch::WriteBatch;
+pub(crate) use memtable_set::MemtableSet;
 pub(crate) use op::Op;
 pub(crate) use overlay::Overlay;
-pub(crate) use rotation::Generation;
-pub(crate) use watchers::Subscription;
-pub(crate) use writes::Writes;
+pub use watchers::Change;
+pub(crate) use watchers::{Subscription, Watchers};
 
-use crate::engine::Engine;
-use crate::limits::{MAX_BATCH_BYTES, check_size};
-use crate::read::{FixedTime, Reader};
-use crate::version::Space;
+use crate::base::sync::{Mutex, MutexGuard};
+use crate::catalog::{KeyspaceState, Store};
+use crate::read::CommitsInFlight;
+use crate::resources::{BudgetAccount, Shared};
+use crate::scheduler::Scheduler;
 use crate::{Durability, Result};
+use conditional::Validation;
+use folding::MergeReads;
+use lock::WriteLock;
+use timer::Timer;
+use wal::Wal;
 
-/// A larger record buffer is freed after use.
-const MAX_KEPT_RECORD_BYTES: usize = 4 << 20;
-
-/// What only the holder of the turn may touch.
-#[derive(Default)] // For a database that takes no writes.
+/// The writing half of a database. A read-only handle has none.
 pub(crate) struct Writer {
-    pub memtables: Memtables,
+    store: Arc<Store>,
+    pub scheduler: Arc<Scheduler>,
+    pub watchers: Arc<Watchers>,
+    pub commits_in_flight: CommitsInFlight,
+    wal: Arc<Wal>,
+    /// Behind the write lock.
+    state: CachePadded<Mutex<WriterState>>,
+    timer: Timer,
+    /// Set by those who want a flush and cannot wait for the write lock.
+    is_flush_wanted: AtomicBool,
+    budget: Option<Arc<BudgetAccount>>,
+}
+
+#[derive(Default)]
+struct WriterState {
+    memtables: MemtableSet,
     /// The last write that asked for a sync, and its last sequence number.
     awaited: Option<(Ticket, Seq)>,
     /// The size of the memtables when writers were last paced.
     paced_at_bytes: usize,
+    /// The size from which the shared budget hears of them again.
+    next_report_bytes: usize,
     /// The last sequence number at the last tick, and for how many ticks it has stood.
     quiet: (Seq, u32),
-    watchers: Vec<Arc<Subscription>>,
+    /// The transactions that are checking their reads outside the lock.
+    validations: Vec<Arc<Validation>>,
+    /// Room to encode a single write in.
     record: Vec<u8>,
 }
 
-impl Writer {
-    pub fn new(log: u64, last_seq: Seq) -> Self {
-        Self {
-            memtables: Memtables::new(log, last_seq),
-            awaited: None,
-            paced_at_bytes: 0,
-            quiet: (last_seq, 0),
-            watchers: Vec::new(),
-            record: Vec::new(),
-        }
-    }
-
-    /// Counts a tick, and returns how many in a row have seen no write.
-    pub fn count_quiet_tick(&mut self) -> u32 {
-        let ((seq, ticks), last_seq) = (self.quiet, self.memtables.last_seq);
-        self.quiet = (last_seq, if seq == last_seq { ticks.saturating_add(1) } else { 0 });
-        self.quiet.1
-    }
-
+impl WriterState {
     /// The sync that must end before anything written so far may become visible. Writes become
     /// visible in order, so a relaxed write also waits for a durable one before it.
     #[inline]
-    fn awaited_sync(&self, engine: &Engine) -> Option<Ticket> {
+    fn awaited_sync(&self, store: &Store) -> Option<Ticket> {
         let (ticket, seq) = self.awaited?;
-        (engine.visible_seq.load(Acquire) < seq).then_some(ticket)
+        (store.snapshots.visible_seq() < seq).then_some(ticket)
     }
 }
 
-/// The right to write. While it is held, nothing else is written.
-pub(crate) struct Turn<'a> {
-    engine: &'a Engine,
-    writer: &'a mut Writer,
-    durability: Durability,
-    /// The one time of all its reads, once one has needed it.
-    time: Option<Arc<FixedTime>>,
-    /// The subscriptions that were given a change, to wake once it is visible.
-    notified: Vec<Arc<Subscription>>,
-}
+impl Writer {
+    /// Writes go to the `active` log, and after the first flush to the `spare` one.
+    pub fn start(store: Arc<Store>, active: Segment, spare: Segment) -> Arc<Self> {
+        let shared = Shared::of(store.options.resources.as_ref());
+        let memtables = MemtableSet::new(active.id.number, store.snapshots.visible_seq());
+        let writer = Arc::new_cyclic(|this: &Weak<Self>| Self {
+            watchers: Arc::default(),
+            commits_in_flight: CommitsInFlight::default(),
+            wal: Arc::new(Wal::new(store.clone(), active, spare)),
+            state: Mutex::new(WriterState { memtables, ..WriterState::default() }).into(),
+            timer: Timer::new(this.clone(), &shared.pool, store.options.environment.threads),
+            is_flush_wanted: AtomicBool::new(false),
+            budget: shared.write_budget.as_ref().map(|budget| Arc::new(budget.join(this.clone()))),
+            scheduler: Scheduler::start(store.clone(), shared),
+            store,
+        });
+        let this = Arc::downgrade(&writer);
+        writer.store.flush_wanted.connect(move || {
+            if let Some(writer) = this.upgrade() {
+                writer.ask_for_flush();
+            }
+        });
+        writer
+    }
 
-impl Engine {
-    /// Runs `body` in its turn. Returns once all that it wrote or could see is visible.
+    /// Makes one write, with the database's durability.
     #[inline]
-    pub fn write<T>(
+    pub fn write_one(&self, keyspace: &Arc<KeyspaceState>, op: &Op<'_>) -> Result<()> {
+        let reads = MergeReads::of_op(&self.store, keyspace, op);
+        self.write(self.store.options.durability, |lock| lock.append_one(keyspace, op, &reads))
+    }
+
+    pub fn write_batch(&self, batch: &WriteBatch, durability: Durability) -> Result<()> {
+        let reads = MergeReads::of_batch(&self.store, batch);
+        self.write(durability, |lock| lock.append_batch(batch, &reads))
+    }
+
+    /// Runs `body` under the write lock. Returns once all that it wrote or could see is visible.
+    #[inline]
+    fn write<T>(
         &self,
         durability: Durability,
-        body: impl FnOnce(&mut Turn<'_>) -> Result<T>,
+        body: impl FnOnce(&mut WriteLock<'_>) -> Result<T>,
     ) -> Result<T> {
-        let mut writer = self.lock_writer()?;
-        self.make_room(&mut writer)?;
-        let mut turn = Turn {
-            engine: self,
-            writer: &mut writer,
-            durability,
-            time: None,
-            notified: Vec::new(),
-        };
-        let outcome = body(&mut turn);
-        let notified = turn.notified;
-        let last_seq = writer.memtables.last_seq;
-        match writer.awaited_sync(self) {
-            None => {
-                self.visible_seq.store(last_seq, Release);
-                drop(writer);
-            }
-            Some(ticket) => {
-                drop(writer);
-                self.publish_after_sync(ticket, last_seq)?;
-            }
+        let mut state = self.lock()?;
+        self.make_room(&mut state)?;
+        let mut lock = WriteLock::new(self, &mut state, durability);
+        let outcome = body(&mut lock);
+        let notified = lock.into_notified();
+        let budget = self.report_to_budget(&mut state);
+        let last_seq = state.memtables.last_seq;
+        if let Some(ticket) = state.awaited_sync(&self.store) {
+            drop(state);
+            self.wal.publish_after_sync(ticket, last_seq)?;
+        } else {
+            self.store.snapshots.publish_newest(last_seq);
+            drop(state);
         }
         notified.iter().for_each(|subscription| subscription.wake());
+        if let Some(budget) = budget {
+            self.wait_for_budget(budget);
+        }
+        if !self.timer.tick_soon() {
+            self.wal.sync()?;
+        }
         self.check_ownership()?;
         outcome
     }
 
-    pub fn publish_after_sync(&self, ticket: Ticket, seq: Seq) -> Result<()> {
-        (self.log()?.sync_through(ticket)).map_err(|error| self.log_failed(error))?;
-        self.visible_seq.fetch_max(seq, Release);
-        Ok(())
-    }
-}
-
-impl<'a> Turn<'a> {
-    /// Reads every write so far, including those that still wait for their sync.
-    pub fn latest<'r>(&mut self, space: &'r Arc<Space>) -> Reader<'r>
-    where
-        'a: 'r,
-    {
-        let reader = Reader::at(self.engine, space, self.last_seq());
-        let reader = Reader { time: self.time.take(), ..reader }.at_one_time();
-        self.time.clone_from(&reader.time);
-        reader
-    }
-
-    /// The time at which its writes take effect.
-    pub fn now(&mut self) -> Timestamp {
-        self.time.get_or_insert_with(|| FixedTime::new(self.engine.clock().now())).now()
-    }
-
-    pub fn last_seq(&self) -> Seq {
-        self.writer.memtables.last_seq
-    }
-
-    pub fn add_watcher(&mut self, subscription: Arc<Subscription>) {
-        self.writer.end_watchers(Subscription::has_ended);
-        self.writer.watchers.push(subscription);
-    }
-
+    /// Takes the write lock, if the database takes writes.
     #[inline]
-    pub fn commit_one(&mut self, space: &Arc<Space>, op: &Op<'_>) -> Result<()> {
-        let mut record = std::mem::take(&mut self.writer.record);
-        record.clear();
-        op.encode(&mut record);
-        let outcome = self.commit(std::slice::from_ref(space), &record, op.is_merge());
-        if record.capacity() <= MAX_KEPT_RECORD_BYTES {
-            self.writer.record = record;
-        }
-        outcome
+    fn lock(&self) -> Result<MutexGuard<'_, WriterState>> {
+        let state = self.state.lock();
+        self.store.status.check_writable()?;
+        Ok(state)
     }
 
-    /// Logs and applies `record`, which writes to `spaces`. They are sorted by id.
+    /// This comes last before a write is acknowledged.
     #[inline]
-    fn commit(&mut self, spaces: &[Arc<Space>], record: &[u8], has_merges: bool) -> Result<()> {
-        spaces.iter().try_for_each(|space| space.check())?;
-        let folded;
-        let record = match has_merges {
-            true => {
-                folded = self.fold_merges(spaces, record)?;
-                check_size("batch", folded.len(), MAX_BATCH_BYTES)?;
-                &folded[..]
-            }
-            false => record,
-        };
-        let (engine, writer) = (self.engine, &mut *self.writer);
-        // The memtable's cache miss then overlaps the append.
-        Op::all_in(record).take(1).for_each(|op| writer.memtables.prefetch(&op));
-        let urgency = match self.durability {
-            Durability::PowerLoss => Urgency::SyncFollows,
-            Durability::ProcessCrash => Urgency::Relaxed,
-        };
-        let ticket = (engine.log()?.append(record, urgency)).map_err(|e| engine.log_failed(e))?;
+    fn check_ownership(&self) -> Result<()> {
+        let Store { folder, status, .. } = &*self.store;
+        folder.check_ownership_if_due().map_err(|error| status.stop_writes(error))
+    }
 
-        let first_seq = writer.memtables.last_seq + 1;
-        for op in Op::all_in(record) {
-            writer.memtables.apply(&op, || engine.horizon().within_batch(first_seq));
-            if !writer.watchers.is_empty() {
-                writer.tell_watchers(&op, first_seq, &mut self.notified);
-            }
-        }
-        spaces.iter().for_each(|space| writer.memtables.show(space));
-        if urgency == Urgency::SyncFollows {
-            writer.awaited = Some((ticket, writer.memtables.last_seq));
-        }
-        engine.totals.note_write(record.len(), writer.memtables.size_bytes);
-        Ok(())
+    /// Makes every earlier write survive power loss.
+    pub fn sync(&self) -> Result<()> {
+        self.wal.sync()?;
+        self.store.status.check_not_stopped()?;
+        self.check_ownership()
+    }
+
+    /// Makes a change that goes to the manifest rather than the log, with other writers kept out.
+    /// Every earlier write is synced first, so that no crash keeps the change and loses one of them.
+    pub fn after_all_writes<T>(&self, change: impl FnOnce() -> Result<T>) -> Result<T> {
+        let state = self.lock()?;
+        self.wal.sync_and_publish(state.memtables.last_seq)?;
+        change()
+    }
+
+    /// Starts a subscription. Every write is then either visible already or queued for it.
+    pub fn subscribe(
+        &self,
+        keyspace: &KeyspaceState,
+        subscription: &Arc<Subscription>,
+    ) -> Result<()> {
+        self.write(self.store.options.durability, |_| {
+            keyspace.check()?;
+            self.watchers.add(subscription.clone());
+            Ok(())
+        })
+    }
+
+    /// Flushes, so that the logs hold nothing, and ends background work. The database must be
+    /// marked as closing.
+    pub fn close(&self) -> Result<()> {
+        self.scheduler.replan();
+        let mut state = self.state.lock();
+        let flushed =
+            self.store.status.check_not_stopped().and_then(|()| self.flush_locked(&mut state));
+        // This does nothing after a flush. After a failed one, the log still saves the writes.
+        let synced = self.wal.sync();
+        self.timer.stop();
+        self.scheduler.stop();
+        self.wal.drop_spare();
+        self.watchers.end_where(|_| true);
+        self.budget.iter().for_each(|budget| budget.close());
+        *state = WriterState::default();
+        flushed.and(synced)
     }
 }

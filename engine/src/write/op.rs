@@ -4,8 +4,9 @@ use seekless_sstable::encoding::{Parser, put_bytes, put_varint};
 use seekless_sstable::{KeyRange, Kind, Malformed, Timestamp, Version};
 
 use crate::Result;
-use crate::limits::{MAX_KEY_BYTES, check_row, check_size};
-use crate::version::KeyspaceId;
+use crate::base::limits::{MAX_KEY_BYTES, check_row, check_size};
+use crate::catalog::KeyspaceId;
+use crate::read::ReadSet;
 
 const PUT: u8 = 1;
 const DELETE: u8 = 2;
@@ -50,6 +51,13 @@ impl<'a> Op<'a> {
     #[inline]
     pub fn is_merge(&self) -> bool {
         matches!(self, Self::Row(_, _, version) if version.kind == Kind::Merge)
+    }
+
+    pub fn writes_to(&self, reads: &ReadSet) -> bool {
+        match self {
+            Self::Row(id, key, _) => reads.has_key(*id, key),
+            Self::DeleteRange(id, range) => reads.overlaps(*id, range),
+        }
     }
 
     /// At least as many bytes as [`encode`](Self::encode) appends.

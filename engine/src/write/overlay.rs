@@ -1,19 +1,19 @@
 use std::sync::Arc;
 
-use super::{Memtables, Op};
+use super::{MemtableSet, Op};
+use crate::catalog::Horizon;
 use crate::read::{FIRST_UNCOMMITTED_SEQ, Reader};
-use crate::version::Horizon;
 
-/// Writes that are not committed yet, as a layer that their author can read through.
+/// Writes that are not committed yet, as a level that their author can read through.
 pub(crate) struct Overlay {
-    pub memtables: Memtables,
+    pub memtables: MemtableSet,
     /// How much of the record the memtables hold.
     applied_bytes: usize,
 }
 
 impl Default for Overlay {
     fn default() -> Self {
-        Self { memtables: Memtables::new(0, FIRST_UNCOMMITTED_SEQ), applied_bytes: 0 }
+        Self { memtables: MemtableSet::new(0, FIRST_UNCOMMITTED_SEQ), applied_bytes: 0 }
     }
 }
 
@@ -25,11 +25,11 @@ impl Overlay {
             self.memtables.apply(&op, Horizon::no_readers);
         }
         self.applied_bytes = record.len();
-        let Some(mut buffer) = self.memtables.buffer(reader.space.id).cloned() else {
+        let Some(mut memtable) = self.memtables.memtable(reader.keyspace.id).cloned() else {
             return reader;
         };
-        buffer.own_seq = Some(self.memtables.last_seq);
-        let view = reader.view.with_buffer(buffer);
+        memtable.own_seq = Some(self.memtables.last_seq);
+        let view = reader.view.with_memtable(memtable);
         reader.through(Arc::new(view))
     }
 }

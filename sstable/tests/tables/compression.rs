@@ -42,7 +42,7 @@ fn any_values(rng: &mut Rng) -> Vec<Vec<u8>> {
 #[test]
 fn values_decode_from_a_value_file() {
     for_seeds(10, |rng| {
-        let (values, mut writer) = (any_values(rng), ValueFileWriter::new(Vec::new(), 1, true));
+        let (values, mut writer) = (any_values(rng), ValueFileWriter::new(Vec::new(), 1, 7, true));
         let pointers =
             Vec::from_iter(values.iter().map(|value| writer.add(value).unwrap().encode()));
         assert!(writer.size_bytes() < values.concat().len() as u64 * 3 / 4);

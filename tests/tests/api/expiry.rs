@@ -88,7 +88,6 @@ fn a_transaction_reads_repeatably_across_an_expiry_and_then_conflicts() -> Outco
 }
 
 #[test]
-#[ignore = "known fault: a time to live of zero ends after the transaction's time"]
 fn a_transaction_does_not_see_its_own_row_that_has_no_time_to_live() -> Outcome {
     let (_scratch, db) = Scratch::with_db(small_buffer())?;
     let mut transaction = db.transaction();

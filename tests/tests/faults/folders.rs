@@ -74,7 +74,6 @@ fn a_writer_whose_folder_is_deleted_stops_and_can_still_make_a_checkpoint() -> O
 }
 
 #[test]
-#[ignore = "known fault: a checkpoint gives up if its own flush fails"]
 fn a_checkpoint_works_even_if_it_is_the_first_to_meet_the_failure() -> Outcome {
     let (scratch, db) = Scratch::with_db(Options::default())?;
     let model = fill(&db, 0..10)?;
@@ -126,7 +125,6 @@ fn a_writer_stops_once_its_manifest_is_overwritten_or_its_log_deleted() -> Outco
 }
 
 #[test]
-#[ignore = "known fault: a writer checks only the names of its logs"]
 fn a_write_is_refused_or_lasts_once_the_log_is_replaced_overwritten_or_cut() -> Outcome {
     let (sibling, _sibling_db) = Scratch::with_db(Options::default())?;
     let mut victims = Vec::new();

@@ -151,7 +151,6 @@ fn dropping_every_handle_in_a_child_changes_nothing() -> Outcome {
 }
 
 #[test]
-#[ignore = "known fault: the standard library starts threads under a lock"]
 fn a_child_and_its_child_work_whatever_the_parents_threads_were_doing() -> Outcome {
     child::alone(|| {
         let (scratch, db) = Scratch::with_db(small_buffer().max_mapped_files(4))?;
@@ -190,7 +189,6 @@ fn a_child_and_its_child_work_whatever_the_parents_threads_were_doing() -> Outco
 }
 
 #[test]
-#[ignore = "known fault: the count of cores can be half set at a fork"]
 fn a_child_forked_during_the_first_opening_can_open_too() -> Outcome {
     child::alone(|| {
         let released = concat!(env!("CARGO_MANIFEST_DIR"), "/released/format-1");

@@ -91,7 +91,6 @@ fn assert_salvage_takes_only(scratch: &Scratch, keyspace: &str, model: &Model) -
 }
 
 #[test]
-#[ignore = "known fault: a filter file's id is a CRC"]
 fn a_swapped_file_is_refused_by_name_and_nothing_changes() -> Outcome {
     for_each_swap(|scratch, _, name, bytes| {
         fs::write(scratch.path().join(name), bytes)?;
@@ -106,7 +105,6 @@ fn a_swapped_file_is_refused_by_name_and_nothing_changes() -> Outcome {
 }
 
 #[test]
-#[ignore = "known fault: a filter file's id is a CRC"]
 fn a_file_overwritten_while_open_gives_no_foreign_row() -> Outcome {
     for_each_swap(|scratch, model, name, bytes| {
         let reading = Options::default().read_only(true);
@@ -125,7 +123,6 @@ fn a_file_overwritten_while_open_gives_no_foreign_row() -> Outcome {
 }
 
 #[test]
-#[ignore = "known fault: a value file's id is a CRC"]
 fn a_swapped_value_file_is_refused_even_if_its_values_end_in_their_own_checksums() -> Outcome {
     let [ours, theirs] = [1, 2].map(|seed| {
         let mut value = noise(seed, 5000);
@@ -223,7 +220,6 @@ fn salvage_rescues_tables_whose_ends_and_manifest_are_lost() -> Outcome {
 }
 
 #[test]
-#[ignore = "known fault: salvage trusts any table of format 1 with the right number"]
 fn salvage_takes_no_row_from_a_foreign_table_of_format_1() -> Outcome {
     let (scratch, db) = Scratch::with_db(Options::default())?;
     let keyspaces = Vec::from_iter((0..20).map(|number| format!("keyspace {number}")));

@@ -8,9 +8,7 @@ use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter
 use rustix::process::{Resource, Rlimit, setrlimit};
 use seekless::{Db, Options};
 use seekless_tests::child::{self, Child};
-use seekless_tests::{
-    Outcome, Scratch, assert_fails, assert_holds, fill, key, noise, small_buffer,
-};
+use seekless_tests::{Outcome, Scratch, assert_holds, fill, key, noise, small_buffer};
 
 use crate::mappings::is_mapped;
 use crate::signals::forbid_core_dumps;
@@ -80,22 +78,20 @@ fn a_service_that_may_not_change_its_resources_runs() -> Outcome {
 }
 
 #[test]
-fn a_refused_thread_is_named_as_the_cause_and_leaves_the_folder_unlocked() -> Outcome {
-    let (scratch, db) = Scratch::with_db(small_buffer())?;
-    let model = fill(&db, 0..100)?;
-    drop(db);
-    let open_without_threads = || -> Outcome {
+fn with_no_thread_to_be_had_callers_do_the_work() -> Outcome {
+    let scratch = Scratch::empty();
+    let write_without_threads = || -> Outcome<_> {
         let refusal = libc::SECCOMP_RET_ERRNO | libc::EAGAIN as u32;
         filter_calls(&[libc::SYS_clone, libc::SYS_clone3], refusal)?;
-        let opened = scratch.open(small_buffer());
-        assert_fails!(opened.clone(), NoThread { .. });
-        let message = opened.unwrap_err().to_string();
-        assert!(message.contains("limit on threads") && !message.contains("path"), "{message}");
-        assert_holds(&*scratch.open(small_buffer().read_only(true))?, &model);
-        Ok(())
+        let db = scratch.open(small_buffer().resources(&seekless::Resources::default()))?;
+        let model = fill(&db, 0..3000)?;
+        db.wait_idle()?;
+        assert!(db.stats().flushed_bytes > 0 && db.stats().compaction_debt_bytes == 0);
+        db.close()?;
+        Ok(model)
     };
     // The filter ends with this thread.
-    std::thread::scope(|scope| scope.spawn(open_without_threads).join().unwrap())?;
+    let model = std::thread::scope(|scope| scope.spawn(write_without_threads).join().unwrap())?;
     assert_holds(&*scratch.open(small_buffer())?, &model);
     Ok(())
 }

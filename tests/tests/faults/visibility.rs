@@ -110,7 +110,6 @@ fn hold_a_commit_across_an_expiry(ttl: Duration) -> Outcome<bool> {
 }
 
 #[test]
-#[ignore = "known fault: a transaction can overtake a swap"]
 fn a_lease_that_a_transaction_found_expired_is_not_then_renewed_by_a_swap() -> Outcome {
     let (_scratch, db) = Scratch::with_db(Options::default())?;
     // A large value makes the swap slow, and some of the leases expire within it.

@@ -12,7 +12,7 @@ pub fn decode(name: &str, file: &[u8]) -> Field {
     }
     let (contents, trailer) = file.split_at(file.len() - TRAILER_BYTES);
     let version = integer(&trailer[8..12]) as u32;
-    let sealed = |magic| Wrap::Sealed { magic, version };
+    let sealed = |magic| Wrap::Sealed { magic, version, salt: integer(&trailer[4..8]) as u32 };
     match kind {
         "manifest" => parse(sealed(b"SEEKLMAN"), contents, |file| file.manifest(version)),
         "filters" => parse(sealed(b"SEEKLFLT"), contents, |file| {

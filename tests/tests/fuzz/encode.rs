@@ -31,6 +31,8 @@ pub enum Wrap {
     Sealed {
         magic: &'static [u8; 8],
         version: u32,
+        /// The high half of the trailer's word. Only a value file's is not zero.
+        salt: u32,
     },
     /// A trailer whose word is where the first `blocks` frames end.
     Table {
@@ -119,8 +121,8 @@ impl Encoder<'_> {
             Wrap::Nothing => body,
             Wrap::Length => [varint(body.len() as u64), body].concat(),
             Wrap::Checksum => with_checksum(body),
-            Wrap::Sealed { magic, version } => {
-                with_trailer(magic, version, hash(&body).into(), body)
+            Wrap::Sealed { magic, version, salt } => {
+                with_trailer(magic, version, u64::from(salt) << 32 | u64::from(hash(&body)), body)
             }
             Wrap::Table { version, blocks } => {
                 with_trailer(b"SEEKLSST", version, self.frame_lens.iter().take(blocks).sum(), body)

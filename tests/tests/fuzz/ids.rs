@@ -1,5 +1,7 @@
 //! The id by which a manifest knows each kind of file.
 
+use seekless_filter::KeyHash;
+
 use crate::decode::{TRAILER_BYTES, integer};
 use crate::encode::sectors_in;
 
@@ -9,9 +11,12 @@ pub fn id_of(name: &str, file: &[u8]) -> u64 {
     }
     let (contents, trailer) = file.split_at(file.len() - TRAILER_BYTES);
     let word = integer(&trailer[..8]);
-    if !name.ends_with(".table") {
-        (contents.len() << 32 | word) as u64
-    } else if integer(&trailer[8..12]) == 1 {
+    let is_format_1 = integer(&trailer[8..12]) == 1;
+    if name.ends_with(".filters") {
+        KeyHash::of(contents).to_u64()
+    } else if name.ends_with(".values") {
+        (if is_format_1 { contents.len() << 32 | word } else { word }) as u64
+    } else if is_format_1 {
         (file.len() as u64) << 32 | u64::from(sampled_checksum(contents))
     } else {
         contents.last_chunk().map_or(0, |id| u64::from_le_bytes(*id))

@@ -15,7 +15,7 @@ use std::{io, iter, mem, ptr};
 
 use libc::{SIGBUS, sigaction, siginfo_t};
 
-use crate::process::OnceBox;
+use crate::base::process::OnceBox;
 
 const SLOTS_PER_CHUNK: usize = 256;
 

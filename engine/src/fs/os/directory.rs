@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, linkat, openat, renameat, statat, unlinkat};
-use rustix::io::{Errno, retry_on_intr};
+use rustix::io::retry_on_intr;
 
 use super::file::OsFile;
 use super::system;
@@ -62,12 +62,8 @@ impl Directory for OsDirectory {
         Ok(names)
     }
 
-    fn contains(&self, name: &str) -> io::Result<bool> {
-        match retry_on_intr(|| statat(&self.folder, name, AtFlags::empty())) {
-            Ok(_) => Ok(true),
-            Err(Errno::NOENT) => Ok(false),
-            Err(error) => Err(error.into()),
-        }
+    fn file_key(&self, name: &str) -> io::Result<u64> {
+        Ok(retry_on_intr(|| statat(&self.folder, name, AtFlags::empty()))?.st_ino)
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -16,7 +16,7 @@ use rustix::process::{Resource, getrlimit};
 pub(crate) use system::{advise_huge_pages, lower_thread_priority};
 
 use super::{Descriptors, Directory, FileSystem};
-use crate::process::PerProcess;
+use crate::base::process::PerProcess;
 use directory::OsDirectory;
 
 pub(crate) struct OsFileSystem;

@@ -217,6 +217,7 @@ fn a_checkpoint_holds_every_acknowledged_write_once_writes_have_stopped() {
             assert!((written..=written + 1).contains(&prefix_len(&copy)), "{fault:?} {operation}");
             copy.verify().unwrap();
         }
-        assert!(stops > 50, "{fault:?} stopped writes only {stops} times");
+        // Most other operations are looks at who owns the folder, whose failures are ignored.
+        assert!(stops > 20, "{fault:?} stopped writes only {stops} times");
     }
 }

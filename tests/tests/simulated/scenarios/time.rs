@@ -181,7 +181,6 @@ fn a_leap_that_is_corrected_within_the_hour_removes_nothing() -> Outcome {
 
 /// The first leap is stored with the database as it opens, and no write follows its correction.
 #[test]
-#[ignore = "fails: the manifest keeps a leap after its correction"]
 fn two_brief_leaps_do_not_add_up_to_one_that_lasts() -> Outcome {
     let (simulation, db) = start()?;
     db.put_with_ttl("key", "", DAY / 2)?;

@@ -70,7 +70,6 @@ fn check_refused(db: &Db, change: Change) -> Outcome {
 }
 
 #[test]
-#[ignore = "fails: a load creates its file before it checks the folder"]
 fn the_writer_that_lost_acknowledges_nothing_a_second_later() {
     let failures = failures(|change| {
         let simulation = Simulation::new(0);
@@ -96,7 +95,6 @@ fn a_writer_whose_folder_is_deleted_acknowledges_nothing_a_second_later() {
 }
 
 #[test]
-#[ignore = "fails: the writer that lost still creates files"]
 fn the_writer_that_lost_does_not_harm_the_one_that_won() {
     let failures = failures(|change| {
         // With more files of its own, the first writer's next numbers are the second's too.

@@ -117,7 +117,12 @@ impl Trial {
         if let Some(open) = session.transactions.get_mut(&slot) {
             make!(write, open.handle, &keyspace);
             open.keyspaces.insert(write.space(), keyspace);
-            open.record.writes.push(self.timed(write));
+            let (write, mut time) = self.timed(write);
+            if let Write::PutWithTtl(.., 0) = write {
+                // It has expired even by the transaction's own time.
+                time = time.min(open.record.began_at);
+            }
+            open.record.writes.push((write, time));
         }
         Ok(())
     }

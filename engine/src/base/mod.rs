@@ -1,0 +1,15 @@
+//! What every layer uses: errors, limits, time, locks and counters.
+
+pub mod clock;
+pub mod counters;
+mod error;
+pub mod limits;
+pub mod process;
+pub mod signal;
+pub mod status;
+pub mod sync;
+pub mod task;
+pub mod thread;
+pub mod totals;
+
+pub use error::{Error, Result};

@@ -1,0 +1,163 @@
+//! Open tables and value files, each tied to its file on disk.
+
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
+
+use seekless_filter::BlockedBloom;
+use seekless_sstable::{Source, Table, TableFilters, ValueFile};
+
+use super::{StoredSettings, TableRecord};
+use crate::Result;
+use crate::base::counters::Counters;
+use crate::fs::StoredFile;
+
+pub(crate) struct TableFile {
+    pub table: Table,
+    pub source: Arc<dyn Source>,
+    pub stored: Arc<StoredFile>,
+}
+
+impl TableFile {
+    pub fn open(stored: Arc<StoredFile>) -> Result<Self> {
+        Self::with_source(stored.open()?, stored)
+    }
+
+    pub fn with_source(source: Arc<dyn Source>, stored: Arc<StoredFile>) -> Result<Self> {
+        let table = Table::open(source.clone(), stored.name.number);
+        let table = table.map_err(|error| stored.read_error(error))?;
+        stored.identify(table.id())?;
+        Ok(Self { table, source, stored })
+    }
+
+    /// Loads the filters from `replacement` if there is one, or else from the table.
+    pub fn read_filters(&self, replacement: Option<&StoredFile>) -> Result<TableFilters> {
+        let Some(file) = replacement else {
+            return self.table.read_filters().map_err(|error| self.stored.read_error(error));
+        };
+        let (filters, id) = TableFilters::from_file(&file.read()?, self.stored.name.number)
+            .map_err(|error| file.read_error(error))?;
+        file.identify(id)?;
+        Ok(filters)
+    }
+}
+
+/// A table with the filters that are now in memory for it.
+pub(crate) struct LiveTable {
+    pub filters: TableFilters,
+    /// What these filters have answered.
+    pub counters: Counters,
+    pub file: Arc<TableFile>,
+    /// Set once the filters have been rebuilt.
+    pub filters_file: Option<Arc<StoredFile>>,
+    /// How many prefixes it has. This outlasts the filter, so that a rebuild can be sized.
+    prefixes: u64,
+    quality: OnceLock<FilterQuality>,
+}
+
+/// Figures that take a pass over a filter, and so are worked out once.
+#[derive(Clone, Copy)]
+pub(crate) struct FilterQuality {
+    pub fill_ratio: f64,
+    pub predicted_rate: f64,
+}
+
+impl LiveTable {
+    pub fn new(
+        file: Arc<TableFile>,
+        filters: TableFilters,
+        filters_file: Option<Arc<StoredFile>>,
+    ) -> Arc<Self> {
+        Arc::new(Self::with_prefixes(0, file, filters, filters_file))
+    }
+
+    /// The same table with other filters.
+    pub fn refiltered(
+        &self,
+        filters: TableFilters,
+        filters_file: Option<Arc<StoredFile>>,
+    ) -> Arc<Self> {
+        Arc::new(Self::with_prefixes(self.prefixes, self.file.clone(), filters, filters_file))
+    }
+
+    /// The same table, ruling nothing out until its filters are rebuilt.
+    pub fn without_filters(&self) -> Arc<Self> {
+        self.refiltered(TableFilters::default(), self.filters_file.clone())
+    }
+
+    /// `known` stands for the number of prefixes if there are no filters to tell it.
+    fn with_prefixes(
+        known: u64,
+        file: Arc<TableFile>,
+        filters: TableFilters,
+        filters_file: Option<Arc<StoredFile>>,
+    ) -> Self {
+        let counted = filters.prefixes.as_ref().map_or(0, |(_, filter)| filter.keys());
+        let prefixes =
+            filters.keys.as_ref().map_or(known, |_| counted).min(file.table.properties().keys);
+        let (counters, quality) = (Counters::default(), OnceLock::new());
+        Self { filters, counters, file, filters_file, prefixes, quality }
+    }
+
+    pub fn number(&self) -> u64 {
+        self.file.stored.name.number
+    }
+
+    pub fn record(&self) -> TableRecord {
+        TableRecord {
+            file: self.file.stored.to_ref(),
+            base_seq: self.base_seq(),
+            filters_file: self.filters_file.as_ref().map(|file| file.to_ref()),
+        }
+    }
+
+    /// The size of the table together with its separated values.
+    pub fn data_bytes(&self) -> u64 {
+        self.size_bytes() + self.properties().separated_bytes.values().sum::<u64>()
+    }
+
+    /// The keys and prefixes that its filters are sized for.
+    pub fn filter_entries(&self) -> u64 {
+        self.properties().keys + self.prefixes
+    }
+
+    pub fn filter_quality(&self) -> FilterQuality {
+        let filter = self.filters.keys.as_ref();
+        *self.quality.get_or_init(|| FilterQuality {
+            fill_ratio: filter.map_or(1.0, BlockedBloom::fill_ratio),
+            predicted_rate: filter.map_or(1.0, BlockedBloom::predicted_rate),
+        })
+    }
+
+    pub fn epoch(&self) -> u64 {
+        StoredSettings::from_label(&self.properties().label).map_or(0, |(epoch, _)| epoch)
+    }
+
+    #[cold]
+    pub fn error(&self, error: seekless_sstable::Error) -> crate::Error {
+        self.file.stored.read_error(error)
+    }
+}
+
+impl Deref for LiveTable {
+    type Target = Table;
+
+    #[inline]
+    fn deref(&self) -> &Table {
+        &self.file.table
+    }
+}
+
+pub(crate) struct LiveValues {
+    pub values: ValueFile,
+    pub source: Arc<dyn Source>,
+    pub stored: Arc<StoredFile>,
+}
+
+impl LiveValues {
+    pub fn open(stored: Arc<StoredFile>) -> Result<Arc<Self>> {
+        let source = stored.open()?;
+        let values = ValueFile::open(source.clone()).map_err(|error| stored.read_error(error))?;
+        stored.identify(values.id())?;
+        Ok(Arc::new(Self { values, source, stored }))
+    }
+}

@@ -1,0 +1,181 @@
+//! The one file that says which others are the database.
+//!
+//! It is small, so each change replaces it whole. It is therefore either the old one or the new
+//! one, and any damage to it is an error rather than a lost edit.
+
+use std::collections::BTreeSet;
+
+use seekless_sstable::encoding::{Parser, put_list, put_option, put_varint};
+use seekless_sstable::{Malformed, Seq, seal, unseal};
+
+use super::{DEFAULT_KEYSPACE, KeyspaceId, StoredSettings};
+use crate::base::clock::TrustedTime;
+use crate::config::FilterSettings;
+use crate::fs::{FileRef, Folder, MANIFEST};
+use crate::{Error, Result};
+
+const MAGIC: [u8; 8] = *b"SEEKLMAN";
+
+type Decoded<T> = std::result::Result<T, Malformed>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Manifest {
+    pub next_file_number: u64,
+    pub next_keyspace_id: KeyspaceId,
+    /// No table holds a greater sequence number.
+    pub last_seq: Seq,
+    /// The logs to replay, oldest first.
+    pub logs: Vec<FileRef>,
+    pub keyspaces: Vec<KeyspaceRecord>,
+    /// Format 1 has neither of these.
+    pub filter_settings: Option<FilterSettings>,
+    pub trusted_time: Option<TrustedTime>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct KeyspaceRecord {
+    pub settings: StoredSettings,
+    /// Newest first, and each run's tables in key order.
+    pub runs: Vec<Vec<TableRecord>>,
+    /// The value files that its tables point into. Format 1 lists none.
+    pub value_files: Vec<FileRef>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct TableRecord {
+    pub file: FileRef,
+    /// The sequence number at which an ingested table became visible. Zero for any other.
+    pub base_seq: Seq,
+    /// A file whose filters stand in for the table's own.
+    pub filters_file: Option<FileRef>,
+}
+
+impl Manifest {
+    pub fn read(folder: &Folder) -> Result<Self> {
+        Self::decode(&folder.read(MANIFEST)?)
+            .map_err(|error| Error::in_file("read", &folder.path_of(MANIFEST), error))
+    }
+
+    /// Replaces the folder's manifest with this one, unless the next opening would refuse it.
+    pub fn write(&self, folder: &Folder) -> Result<()> {
+        let bytes = self.encode();
+        Self::decode(&bytes)
+            .map_err(|error| Error::in_file("write", &folder.path_of(MANIFEST), error))?;
+        folder.replace_manifest(&bytes)
+    }
+
+    /// Whether the two differ only in how their tables are arranged.
+    pub fn has_same_writes_as(&self, other: &Self) -> bool {
+        let id = |keyspace: &KeyspaceRecord| keyspace.settings.id;
+        self.last_seq == other.last_seq
+            && self.logs == other.logs
+            && self.keyspaces.iter().map(id).eq(other.keyspaces.iter().map(id))
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        put_varint(&mut out, self.next_file_number);
+        put_varint(&mut out, self.next_keyspace_id);
+        put_varint(&mut out, self.last_seq);
+        put_list(&mut out, self.logs.iter().copied(), put_file);
+        put_list(&mut out, &self.keyspaces, put_keyspace);
+        put_option(&mut out, self.filter_settings, FilterSettings::encode);
+        put_option(&mut out, self.trusted_time, TrustedTime::encode);
+        seal(MAGIC, out)
+    }
+
+    fn decode(file: &[u8]) -> seekless_sstable::Result<Self> {
+        let file = unseal(MAGIC, file)?;
+        let decoder = Decoder { is_format_1: file.version == 1 };
+        decoder.manifest(Parser(file.contents)).map_err(|fault| fault.at(0))
+    }
+
+    fn is_consistent(&self) -> bool {
+        let runs = || self.keyspaces.iter().flat_map(|keyspace| &keyspace.runs);
+        let tables = runs().flatten().flat_map(|table| [Some(table.file), table.filters_file]);
+        let values = self.keyspaces.iter().flat_map(|keyspace| &keyspace.value_files);
+        let mut files = tables.flatten().chain(values.chain(&self.logs).copied());
+        let mut settings = self.keyspaces.iter().map(|keyspace| &keyspace.settings);
+        let mut numbers = BTreeSet::new();
+        let mut ids = BTreeSet::new();
+        let mut names = BTreeSet::new();
+        files.all(|file| file.number < self.next_file_number && numbers.insert(file.number))
+            && settings.all(|one| {
+                one.id < self.next_keyspace_id && ids.insert(one.id) && names.insert(&one.name[..])
+            })
+            && names.contains(DEFAULT_KEYSPACE)
+            && runs().all(|run| !run.is_empty())
+            && self.logs.is_sorted_by_key(|log| log.number)
+    }
+}
+
+fn put_keyspace(out: &mut Vec<u8>, keyspace: &KeyspaceRecord) {
+    keyspace.settings.encode(out);
+    put_list(out, &keyspace.runs, |out, run| put_list(out, run, put_table));
+    put_list(out, keyspace.value_files.iter().copied(), put_file);
+}
+
+fn put_table(out: &mut Vec<u8>, table: &TableRecord) {
+    put_file(out, table.file);
+    put_varint(out, table.base_seq);
+    put_option(out, table.filters_file, put_file);
+}
+
+/// Every open file knows its id. One without would leave a manifest that fails to decode.
+fn put_file(out: &mut Vec<u8>, file: FileRef) {
+    put_varint(out, file.number);
+    out.extend(file.id.iter().flat_map(|id| id.to_le_bytes()));
+}
+
+/// Format 1 is format 2 without ids, lists of value files, filter settings and the trusted time.
+#[derive(Clone, Copy)]
+struct Decoder {
+    is_format_1: bool,
+}
+
+impl Decoder {
+    fn manifest(self, mut parser: Parser<'_>) -> Decoded<Manifest> {
+        let manifest = Manifest {
+            next_file_number: parser.count()?,
+            next_keyspace_id: parser.count()?,
+            last_seq: parser.count()?,
+            logs: parser.list(|parser| self.file(parser))?,
+            keyspaces: parser.list(|parser| self.keyspace(parser))?,
+            filter_settings: self.added(|| parser.option(FilterSettings::decode))?,
+            trusted_time: self.added(|| parser.option(TrustedTime::decode))?,
+        };
+        parser.finish()?;
+        if !manifest.is_consistent() {
+            return Err(Malformed("the manifest contradicts itself"));
+        }
+        Ok(manifest)
+    }
+
+    fn keyspace(self, parser: &mut Parser<'_>) -> Decoded<KeyspaceRecord> {
+        Ok(KeyspaceRecord {
+            settings: StoredSettings::decode(parser)?,
+            runs: parser.list(|run| run.list(|parser| self.table(parser)))?,
+            value_files: self.added(|| parser.list(|parser| self.file(parser)))?,
+        })
+    }
+
+    fn table(self, parser: &mut Parser<'_>) -> Decoded<TableRecord> {
+        Ok(TableRecord {
+            file: self.file(parser)?,
+            base_seq: parser.count()?,
+            filters_file: parser.option(|parser| self.file(parser))?,
+        })
+    }
+
+    fn file(self, parser: &mut Parser<'_>) -> Decoded<FileRef> {
+        Ok(FileRef {
+            number: parser.count()?,
+            id: self.added(|| Ok(Some(u64::from_le_bytes(parser.array()?))))?,
+        })
+    }
+
+    /// A field that format 2 added.
+    fn added<T: Default>(self, decode: impl FnOnce() -> Decoded<T>) -> Decoded<T> {
+        if self.is_format_1 { Ok(T::default()) } else { decode() }
+    }
+}

@@ -1,0 +1,31 @@
+//! Which files and memtables make up the database at each moment.
+//!
+//! Nothing here changes in place. A flush or a compaction makes a new [`Catalog`], stores it as
+//! the manifest, and gives each keyspace a new [`View`]. Readers keep whatever view they have.
+
+mod contents;
+mod current;
+mod dead_rows;
+mod files;
+mod levels;
+mod manifest;
+mod run;
+mod settings;
+mod snapshots;
+mod store;
+mod tree;
+mod view;
+
+pub(crate) use contents::{Catalog, KeyspaceEntry};
+pub(crate) use current::CurrentCatalog;
+pub(crate) use dead_rows::{DEAD_ROWS_PER_JOB, DeadRows};
+pub(crate) use files::{LiveTable, LiveValues, TableFile};
+pub(crate) use levels::{Levels, newest_through};
+pub(crate) use manifest::{KeyspaceRecord, Manifest, TableRecord};
+pub(crate) use run::Run;
+pub use settings::DEFAULT_KEYSPACE;
+pub(crate) use settings::{KeyspaceId, Settings, StoredSettings};
+pub(crate) use snapshots::{Horizon, Snapshots};
+pub(crate) use store::Store;
+pub(crate) use tree::{Tree, read_error};
+pub(crate) use view::{KeyspaceState, View};

@@ -1,0 +1,108 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use seekless_sstable::encoding::COUNT_LIMIT;
+use seekless_sstable::{Fragment, KeyRange, KeyTree, Seq};
+
+use super::LiveTable;
+
+/// Tables whose key ranges do not overlap, in key order: one level of a keyspace.
+pub(crate) struct Run {
+    /// Stays the same as compactions replace some of the tables. It is not stored.
+    pub id: u64,
+    pub tables: Vec<Arc<LiveTable>>,
+    /// The tables' ranges, side by side so that a search follows no pointers.
+    ranges: Vec<KeyRange>,
+    starts: KeyTree,
+    pub keys: u64,
+    pub data_bytes: u64,
+    pub max_seq: Seq,
+    pub has_range_deletes: bool,
+}
+
+impl Run {
+    /// The tables may come in any order. Unless [`is_disjoint`](Self::is_disjoint), the run must
+    /// not be searched.
+    pub fn new(id: u64, mut tables: Vec<Arc<LiveTable>>) -> Arc<Self> {
+        tables.sort_by(|a, b| a.range().start.cmp(&b.range().start));
+        let ranges: Vec<_> = tables.iter().map(|table| table.range().clone()).collect();
+        let sum = |figure: fn(&LiveTable) -> u64| {
+            (tables.iter())
+                .fold(0u64, |sum, table| sum.saturating_add(figure(table)).min(COUNT_LIMIT))
+        };
+        Arc::new(Self {
+            id,
+            starts: KeyTree::new(ranges.len(), |index| &ranges[index].start),
+            ranges,
+            keys: sum(|table| table.properties().keys),
+            data_bytes: sum(LiveTable::data_bytes),
+            max_seq: tables.iter().map(|table| table.max_seq()).max().unwrap_or(0),
+            has_range_deletes: tables.iter().any(|table| !table.range_deletes().is_empty()),
+            tables,
+        })
+    }
+
+    /// Some tables to read as a run. It is in no tree, so no job can claim it.
+    pub fn unlisted(tables: Vec<Arc<LiveTable>>) -> Arc<Self> {
+        Self::new(0, tables)
+    }
+
+    pub fn is_disjoint(&self) -> bool {
+        self.ranges.is_sorted_by(|a, b| !a.end.is_after(&b.start))
+    }
+
+    /// How many tables start at or before `key`.
+    #[inline]
+    pub fn started_by(&self, key: &[u8]) -> usize {
+        self.starts.count_through(key)
+    }
+
+    /// The table whose range holds `key`.
+    #[inline]
+    pub fn table_for(&self, key: &[u8]) -> Option<&LiveTable> {
+        let index = self.started_by(key).checked_sub(1)?;
+        self.ranges[index].end.is_after(key).then(|| &*self.tables[index])
+    }
+
+    /// The indexes of the tables that overlap `range`.
+    pub fn overlapping(&self, range: &KeyRange) -> Range<usize> {
+        let first = (self.ranges).partition_point(|table| !table.end.is_after(&range.start));
+        let end = (self.ranges).partition_point(|table| range.end.is_after(&table.start));
+        first..end.max(first)
+    }
+
+    /// The range deletes that hold `key`.
+    #[inline]
+    pub fn covering(&self, key: &[u8]) -> Option<&Fragment> {
+        if !self.has_range_deletes {
+            return None;
+        }
+        self.table_for(key)?.range_deletes().covering(key)
+    }
+
+    /// Two spans of keys that hold `key`. The same range deletes cover all that lie in both.
+    pub fn spans_around(&self, key: &[u8]) -> [(&[u8], Option<&[u8]>); 2] {
+        let started = self.started_by(key);
+        let next_start = self.ranges.get(started).map(|next| &next.start[..]);
+        match started.checked_sub(1).map(|index| &self.tables[index]) {
+            Some(table) => {
+                [(&table.range().start, next_start), table.range_deletes().span_around(key)]
+            }
+            None => [(&[], next_start); 2],
+        }
+    }
+
+    /// Whether range deletes written through `seq` cover every key of `range`.
+    pub fn deletes_all_of(&self, range: &KeyRange, seq: Seq) -> bool {
+        let mut key = &range.start[..];
+        while let Some(fragment) = self.covering(key)
+            && fragment.seqs.iter().any(|&deleted_at| deleted_at <= seq)
+        {
+            match fragment.range.end.key() {
+                Some(next) if fragment.range.end < range.end => key = next,
+                _ => return true,
+            }
+        }
+        false
+    }
+}

@@ -1,0 +1,129 @@
+//! The instants that readers have asked to keep.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Release};
+
+use crossbeam_utils::CachePadded;
+
+use crate::base::sync::Mutex;
+use seekless_sstable::{Seq, Seqs};
+use smallvec::SmallVec;
+
+/// The instant that readers see now, and the earlier ones that snapshots hold.
+pub(crate) struct Snapshots {
+    visible_seq: CachePadded<AtomicU64>,
+    /// How many are open at each sequence number. The visible number is read under this lock, so
+    /// a snapshot is either in a [`Horizon`] or no older than it.
+    open: CachePadded<Mutex<BTreeMap<Seq, usize>>>,
+}
+
+impl Snapshots {
+    pub(super) fn new(visible_seq: Seq) -> Self {
+        Self { visible_seq: AtomicU64::new(visible_seq).into(), open: CachePadded::default() }
+    }
+
+    /// Readers see the writes through this sequence number.
+    #[inline]
+    pub fn visible_seq(&self) -> Seq {
+        self.visible_seq.load(Acquire)
+    }
+
+    /// Shows readers the writes through `seq`.
+    pub fn publish(&self, seq: Seq) {
+        self.visible_seq.fetch_max(seq, Release);
+    }
+
+    /// As [`publish`](Self::publish) with no atomic exchange, for the newest write of all.
+    #[inline]
+    pub fn publish_newest(&self, seq: Seq) {
+        self.visible_seq.store(seq, Release);
+    }
+
+    pub fn open(&self) -> Seq {
+        let mut open = self.open.lock();
+        let seq = self.visible_seq();
+        *open.entry(seq).or_default() += 1;
+        seq
+    }
+
+    pub fn close(&self, seq: Seq) {
+        let mut open = self.open.lock();
+        match open.get_mut(&seq) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => drop(open.remove(&seq)),
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.open.lock().values().sum()
+    }
+
+    /// Every reader sees the writes through this number.
+    pub fn oldest_seq(&self) -> Seq {
+        self.open.lock().keys().next().copied().unwrap_or_else(|| self.visible_seq())
+    }
+
+    pub fn horizon(&self) -> Horizon {
+        let open = self.open.lock();
+        Horizon {
+            snapshots: open.keys().copied().collect(),
+            visible: self.visible_seq(),
+            batch_start: Seq::MAX,
+        }
+    }
+}
+
+/// Every instant at which a reader may still look: the open snapshots, and all from now on.
+#[derive(Clone, Debug)]
+pub(crate) struct Horizon {
+    /// Oldest first.
+    snapshots: SmallVec<[Seq; 4]>,
+    visible: Seq,
+    /// The first number of the batch that is being applied. No reader stands inside a batch.
+    batch_start: Seq,
+}
+
+impl Horizon {
+    /// For writes that nobody can read yet, so that only their outcome matters.
+    pub fn no_readers() -> Self {
+        Self { snapshots: SmallVec::new(), visible: Seq::MAX, batch_start: Seq::MAX }
+    }
+
+    pub fn within_batch(self, batch_start: Seq) -> Self {
+        Self { batch_start, ..self }
+    }
+
+    /// Every reader sees the writes through this number.
+    #[inline]
+    pub fn oldest(&self) -> Seq {
+        self.snapshots.first().copied().unwrap_or(self.visible)
+    }
+
+    /// Whether every reader sees both writes or neither, so that the newer may replace the older.
+    /// Writes that are not visible yet each stand alone, since a reader may come between any two.
+    #[inline]
+    pub fn same_stripe(&self, a: Seq, b: Seq) -> bool {
+        let (older, newer) = (a.min(b), a.max(b));
+        let first_to_see = self.snapshots.partition_point(|&snapshot| snapshot < older);
+        a == b
+            || older >= self.batch_start
+            || newer <= self.snapshots.get(first_to_see).copied().unwrap_or(self.visible)
+    }
+
+    pub fn no_snapshot_sees(&self, seq: Seq) -> bool {
+        self.snapshots.last().is_none_or(|&newest| newest < seq)
+    }
+
+    /// The number to store for a write: zero, which takes no space, once every reader sees it.
+    /// [`oldest`](Self::oldest) never falls, so whatever lies under a zero would become zero too.
+    #[inline]
+    pub fn stored_seq(&self, seq: Seq) -> Seq {
+        if seq <= self.oldest() { 0 } else { seq }
+    }
+
+    /// Of the range deletes over one fragment, keeps the newest of each stripe.
+    #[inline]
+    pub fn drop_unseen(&self, seqs: &mut Seqs) {
+        seqs.dedup_by(|older, newer| self.same_stripe(*older, *newer));
+    }
+}

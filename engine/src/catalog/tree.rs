@@ -1,0 +1,138 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use seekless_sstable::{Bytes, Form, Malformed, Seq, ValuePointer, Version, decompress};
+
+use super::{LiveTable, LiveValues, Run};
+use crate::{Error, Result};
+
+/// All that one keyspace has on disk.
+#[derive(Default)]
+pub(crate) struct Tree {
+    /// Newest first.
+    pub runs: Vec<Arc<Run>>,
+    /// The value files that tables point into, by number.
+    pub values: BTreeMap<u64, UsedValues>,
+    pub has_expiring: bool,
+}
+
+pub(crate) struct UsedValues {
+    pub file: Arc<LiveValues>,
+    pub used_bytes: u64,
+}
+
+impl UsedValues {
+    pub fn used_share(&self) -> f64 {
+        self.used_bytes as f64 / self.file.values.values_bytes().max(1) as f64
+    }
+}
+
+impl Tree {
+    /// Of the `candidates`, it keeps the value files that some table points into.
+    pub fn new(
+        runs: Vec<Arc<Run>>,
+        candidates: impl IntoIterator<Item = Arc<LiveValues>>,
+    ) -> Arc<Self> {
+        let tables = || runs.iter().flat_map(|run| &run.tables);
+        let mut used = BTreeMap::<u64, u64>::new();
+        for (&number, &bytes) in tables().flat_map(|table| &table.properties().separated_bytes) {
+            let sum = used.entry(number).or_default();
+            *sum = sum.saturating_add(bytes);
+        }
+        let values = candidates.into_iter().filter_map(|file| {
+            let number = file.stored.name.number;
+            let used_bytes = *used.get(&number)?;
+            Some((number, UsedValues { file, used_bytes }))
+        });
+        Arc::new(Self {
+            values: values.collect(),
+            has_expiring: tables().any(|table| table.properties().expiring > 0),
+            runs,
+        })
+    }
+
+    /// A tree of other `runs`, whose tables may also point into `new_values`.
+    pub fn with(&self, runs: Vec<Arc<Run>>, new_values: Vec<Arc<LiveValues>>) -> Arc<Self> {
+        let known = self.values.values().map(|used| used.file.clone());
+        Self::new(runs, known.chain(new_values))
+    }
+
+    /// The same tree, with each table that `replace` has an answer for replaced.
+    pub fn replacing(
+        &self,
+        mut replace: impl FnMut(&LiveTable) -> Option<Arc<LiveTable>>,
+    ) -> Arc<Self> {
+        let runs = self.runs.iter().map(|run| {
+            let tables = run.tables.iter();
+            let tables = tables.map(|table| replace(table).unwrap_or_else(|| table.clone()));
+            Run::new(run.id, tables.collect())
+        });
+        self.with(runs.collect(), Vec::new())
+    }
+
+    pub fn check_invariants(&self, last_seq: Seq) -> Result<()> {
+        for run in &self.runs {
+            Error::check_invariant(run.is_disjoint(), "the tables of a run would overlap")?;
+            Error::check_invariant(run.max_seq <= last_seq, "a table would hold a future write")?;
+        }
+        let mut used = self.tables().flat_map(|table| table.properties().separated_bytes.keys());
+        let has_values = used.all(|number| self.values.contains_key(number));
+        Error::check_invariant(has_values, "a table would point into a deleted value file")
+    }
+
+    pub fn tables(&self) -> impl DoubleEndedIterator<Item = &Arc<LiveTable>> {
+        self.runs.iter().flat_map(|run| &run.tables)
+    }
+
+    /// Turns a stored `version` into its value. `origin` is its table, if it came from one.
+    #[inline(always)]
+    pub fn load(
+        &self,
+        version: &Version<'_>,
+        origin: Option<&LiveTable>,
+        value: &mut Bytes,
+    ) -> Result<()> {
+        match version.form {
+            Form::Plain => value.assign(version.bytes),
+            Form::Compressed(dictionary) => {
+                decompress(version.bytes, dictionary, value)
+                    .map_err(|fault| blame(origin, fault))?;
+            }
+            Form::Separated => self.load_separated(version.bytes, origin, value)?,
+        }
+        Ok(())
+    }
+
+    fn load_separated(
+        &self,
+        pointer: &[u8],
+        origin: Option<&LiveTable>,
+        value: &mut Bytes,
+    ) -> Result<()> {
+        let (pointer, UsedValues { file, .. }) = self.follow(pointer, origin)?;
+        file.values.read(&pointer, value).map_err(|error| file.stored.read_error(error))
+    }
+
+    /// Where the bytes of a separated version point.
+    pub fn follow(
+        &self,
+        pointer: &[u8],
+        origin: Option<&LiveTable>,
+    ) -> Result<(ValuePointer, &UsedValues)> {
+        let pointer = ValuePointer::decode(pointer).map_err(|fault| blame(origin, fault))?;
+        let unknown = || blame(origin, Malformed("a row points into an unknown value file"));
+        Ok((pointer, self.values.get(&pointer.file).ok_or_else(unknown)?))
+    }
+}
+
+/// Names the table that a version came from in an `error` about it. A memtable's have none.
+#[cold]
+pub(crate) fn read_error(origin: Option<&LiveTable>, error: seekless_sstable::Error) -> Error {
+    let file = origin.map(|table| table.file.stored.path.as_path());
+    Error::in_file("read", file.unwrap_or("memtable".as_ref()), error)
+}
+
+#[cold]
+fn blame(origin: Option<&LiveTable>, fault: Malformed) -> Error {
+    read_error(origin, fault.at(0))
+}

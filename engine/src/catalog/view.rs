@@ -1,0 +1,151 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Acquire, Ordering::Release};
+
+use crate::base::sync::Mutex;
+use arc_swap::{ArcSwap, Guard};
+use seekless_sstable::Seq;
+use smallvec::SmallVec;
+
+use super::{DeadRows, KeyspaceId, Levels, Settings, Snapshots, Tree};
+use crate::base::counters::Counters;
+use crate::memtable::Memtable;
+use crate::{Error, Result};
+
+/// Everything that a read of one keyspace needs.
+pub(crate) struct View {
+    /// Newest first.
+    pub memtables: SmallVec<[Memtable; 2]>,
+    pub tree: Arc<Tree>,
+    pub settings: Arc<Settings>,
+    /// How many flushes and compactions have changed the keyspace since it was opened.
+    pub rewrites: u64,
+    /// Why the keyspace can no longer be used, once it is dropped or the database is closed.
+    gone: Option<Box<Error>>,
+    superseded: AtomicBool,
+}
+
+impl View {
+    pub fn new(settings: Arc<Settings>, tree: Arc<Tree>) -> Self {
+        Self {
+            memtables: SmallVec::new(),
+            tree,
+            settings,
+            rewrites: 0,
+            gone: None,
+            superseded: AtomicBool::new(false),
+        }
+    }
+
+    /// A view that holds nothing, and fails every read with `reason`.
+    pub fn gone(&self, reason: Error) -> Self {
+        let settings = Settings::new(self.settings.stored.clone());
+        Self { gone: Some(Box::new(reason)), ..Self::new(Arc::new(settings), Arc::default()) }
+    }
+
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        self.gone.as_deref().map_or(Ok(()), |reason| Err(reason.clone()))
+    }
+
+    #[inline]
+    pub fn levels(&self) -> Levels<'_> {
+        let (memtables, runs) = (&self.memtables[..], &self.tree.runs[..]);
+        Levels { memtables, runs }
+    }
+
+    /// The same view under a newer memtable, which replaces any from the same log.
+    pub fn with_memtable(&self, memtable: Memtable) -> Self {
+        let mut view = self.clone();
+        view.memtables.retain(|older| older.log != memtable.log);
+        view.memtables.insert(0, memtable);
+        view
+    }
+
+    pub fn has_expiring(&self) -> bool {
+        self.tree.has_expiring || self.memtables.iter().any(|memtable| memtable.rows.has_expiring())
+    }
+}
+
+impl Clone for View {
+    fn clone(&self) -> Self {
+        Self {
+            memtables: self.memtables.clone(),
+            rewrites: self.rewrites,
+            gone: self.gone.clone(),
+            ..Self::new(self.settings.clone(), self.tree.clone())
+        }
+    }
+}
+
+/// The part of a keyspace that all its handles share.
+pub(crate) struct KeyspaceState {
+    pub id: KeyspaceId,
+    pub name: String,
+    view: ArcSwap<View>,
+    /// Held while the view is replaced. Readers never take it.
+    update_lock: Mutex<()>,
+    gone: AtomicBool,
+    pub counters: Counters,
+    pub dead_rows: Mutex<DeadRows>,
+}
+
+impl KeyspaceState {
+    pub fn new(view: View) -> Arc<Self> {
+        Arc::new(Self {
+            id: view.settings.stored.id,
+            name: view.settings.stored.name.clone(),
+            view: ArcSwap::from_pointee(view),
+            update_lock: Mutex::new(()),
+            gone: AtomicBool::new(false),
+            counters: Counters::default(),
+            dead_rows: Mutex::default(),
+        })
+    }
+
+    #[inline]
+    pub fn view(&self) -> Guard<Arc<View>> {
+        self.view.load()
+    }
+
+    /// A view, and a sequence number that it is complete for.
+    ///
+    /// The view comes first, since a later one may have compacted away what an earlier number
+    /// needs. If it was replaced before the number was read, it may lack writes, so both are
+    /// taken again.
+    #[inline]
+    pub fn view_now(&self, snapshots: &Snapshots) -> (Guard<Arc<View>>, Seq) {
+        loop {
+            let view = self.view.load();
+            let seq = snapshots.visible_seq();
+            if !view.superseded.load(Acquire) {
+                return (view, seq);
+            }
+            std::thread::yield_now();
+        }
+    }
+
+    /// Makes [`view_now`](Self::view_now) wait for the next update, which must follow at once.
+    pub fn withdraw_view(&self) {
+        self.view.load().superseded.store(true, Release);
+    }
+
+    pub fn update(&self, change: impl FnOnce(&View) -> View) {
+        let updating = self.update_lock.lock();
+        let view = change(&self.view.load());
+        self.gone.store(view.gone.is_some(), Release);
+        let old = self.view.swap(Arc::new(view));
+        old.superseded.store(true, Release);
+        // The mark is set under the lock, so no later update can finish before it. The old view is
+        // freed outside it, since it may hold the last reference to a memtable.
+        drop(updating);
+    }
+
+    /// Fails if the keyspace was dropped. It is cheaper than checking the view.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        match self.gone.load(Acquire) {
+            true => self.view().check(),
+            false => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,164 @@
+use crate::config::{FilterSettings, FilterSize};
+use crate::fs::Environment;
+use crate::{Error, Resources, Result};
+
+const MIN_WRITE_BUFFER_BYTES: usize = 1 << 10;
+
+/// What a write must survive before it returns and becomes visible.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Durability {
+    /// The write returns once it is synced to the disk. Concurrent writers share a sync.
+    #[default]
+    PowerLoss,
+    /// The write returns once the operating system has it, and is synced within a second.
+    ProcessCrash,
+}
+
+/// How to open a database. Each opening applies what it is given, whatever an earlier one chose.
+///
+/// ```
+/// use seekless::{Db, Durability, Options};
+///
+/// # let folder = tempfile::tempdir()?;
+/// let options = Options::default()
+///     .durability(Durability::ProcessCrash)
+///     .filter_budget_bytes(64 << 20);
+/// let db = Db::open_with(folder.path(), options)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Options {
+    pub(crate) durability: Durability,
+    pub(crate) write_buffer_bytes: usize,
+    pub(crate) filters: FilterSettings,
+    keep_filter_settings: bool,
+    pub(crate) use_filters: bool,
+    pub(crate) read_only: bool,
+    pub(crate) create_if_missing: bool,
+    pub(crate) resources: Option<Resources>,
+    pub(crate) environment: Environment,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            durability: Durability::default(),
+            write_buffer_bytes: 128 << 20,
+            filters: FilterSettings::default(),
+            keep_filter_settings: false,
+            use_filters: true,
+            read_only: false,
+            create_if_missing: true,
+            resources: None,
+            environment: Environment::real(),
+        }
+    }
+}
+
+impl Options {
+    /// What each write must survive. The default is [`Durability::PowerLoss`].
+    pub fn durability(self, durability: Durability) -> Self {
+        Self { durability, ..self }
+    }
+
+    /// The memory for all memtables of all keyspaces together: 128 MiB by default, and at least
+    /// 1 KiB. Table sizes follow from it, so 64 KiB gives a test a deep tree.
+    pub fn write_buffer_bytes(self, bytes: usize) -> Self {
+        Self { write_buffer_bytes: bytes, ..self }
+    }
+
+    /// The average size of the table filters, from 0 (none) to 64. The default of 10 lets about
+    /// 1% of absent keys through. Small runs get more than the average, and large ones less.
+    pub fn filter_bits_per_key(mut self, bits: f64) -> Self {
+        self.filters.size = Some(FilterSize::BitsPerKey(bits));
+        self
+    }
+
+    /// Sizes the filters by a target in place of bits: the share of absent keys that cost a seek
+    /// in a compacted keyspace.
+    pub fn filter_false_positive_rate(mut self, rate: f64) -> Self {
+        self.filters.size = Some(FilterSize::Rate(rate));
+        self
+    }
+
+    /// A cap on the memory of all table filters. As the data grows, filters are rebuilt in the
+    /// background with fewer bits per key. There is no cap by default.
+    pub fn filter_budget_bytes(mut self, bytes: usize) -> Self {
+        self.filters.budget_bytes = Some(bytes);
+        self
+    }
+
+    /// With `true`, the filters' size and budget are those of the database's last writer, unless
+    /// they are set here. It is for tools that work on another program's database.
+    pub fn keep_filter_settings(self, keep: bool) -> Self {
+        Self { keep_filter_settings: keep, ..self }
+    }
+
+    /// With `false`, reads the same files without asking the filters: a benchmark's control.
+    pub fn use_filters(self, use_filters: bool) -> Self {
+        Self { use_filters, ..self }
+    }
+
+    /// With `true`, writes nothing and takes no lock, so it works on read-only media and beside a
+    /// writer. It sees the database as of opening, or of the last [`refresh`](crate::Db::refresh).
+    pub fn read_only(self, read_only: bool) -> Self {
+        Self { read_only, ..self }
+    }
+
+    /// With `false`, opening fails with [`Error::NoDatabase`] where there is none, and creates
+    /// nothing. A service can then not start empty because a volume was not mounted.
+    ///
+    /// ```
+    /// use seekless::{Db, Error, Options};
+    ///
+    /// let opened = Db::open_with("/no/such/volume", Options::default().create_if_missing(false));
+    /// assert!(matches!(opened, Err(Error::NoDatabase { .. })));
+    /// ```
+    pub fn create_if_missing(self, create: bool) -> Self {
+        Self { create_if_missing: create, ..self }
+    }
+
+    /// How many files the process may have mapped before this database reads further ones with
+    /// system calls. The default is 16,384.
+    ///
+    /// The first mapping installs a handler for `SIGBUS`, which turns a device error under one of
+    /// our mappings into an [`Error`] and passes any other to the handler that was there before.
+    /// Zero declines that handler and maps nothing, the log included, which is slower.
+    ///
+    /// Of the files that are not mapped, the process keeps a quarter of its descriptor limit open,
+    /// and at most 4,096. If a writer deletes one of the others, a read-only handle's reads of it
+    /// fail with [`Error::Io`] until it [refreshes](crate::Db::refresh).
+    pub fn max_mapped_files(mut self, files: usize) -> Self {
+        self.environment.max_mapped_files = files;
+        self
+    }
+
+    /// The threads, memory and disk time to share with other databases. By default, all databases
+    /// of the process share only their threads.
+    pub fn resources(self, resources: &Resources) -> Self {
+        Self { resources: Some(resources.clone()), ..self }
+    }
+
+    /// The options to use on a database whose last writer chose `stored`.
+    pub(crate) fn with_stored(&self, stored: FilterSettings) -> Self {
+        let filters =
+            if self.keep_filter_settings { self.filters.or(stored) } else { self.filters };
+        Self { filters, ..self.clone() }
+    }
+
+    /// One half of the write buffer fills while the other is flushed.
+    pub(crate) fn flush_threshold_bytes(&self) -> usize {
+        self.write_buffer_bytes / 2
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        let bytes = self.write_buffer_bytes;
+        if bytes < MIN_WRITE_BUFFER_BYTES {
+            let reason = format!("the write buffer must have at least 1024 bytes, not {bytes}");
+            return Err(Error::invalid(reason));
+        }
+        self.resources.as_ref().map_or(Ok(()), Resources::check)?;
+        self.filters.check()
+    }
+}

@@ -1,0 +1,205 @@
+//! From a manifest to a catalog of open files.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use seekless_filter::sizing::MAX_BITS_PER_KEY;
+use seekless_sstable::Source;
+
+use super::logs::LogReplay;
+use crate::base::sync::Mutex;
+use crate::base::task::in_parallel;
+use crate::catalog::{
+    Catalog, KeyspaceEntry, KeyspaceRecord, LiveTable, LiveValues, Manifest, Run, Settings,
+    TableFile, TableRecord, Tree,
+};
+use crate::config::{FilterSettings, FilterSize};
+use crate::fs::{FileKind, FileRef, Folder, MANIFEST, StoredFile};
+use crate::resources::cores;
+use crate::{Error, Options, Result};
+
+/// The disk reads the ends of this many tables at once.
+const TABLES_READ_TOGETHER: usize = 16;
+
+const MAX_THREADS: usize = 4;
+/// How often a read beside a writer may find that the files changed under it.
+const MAX_ATTEMPTS: usize = 1000;
+
+/// Opens the tables and brings `logs` up to date, as of one instant, even beside a writer. It changes
+/// nothing. Files that `known` has open are shared with it. It also returns the manifest.
+pub(super) fn read_database(
+    folder: &Arc<Folder>,
+    options: &Options,
+    known: &Catalog,
+    logs: &mut LogReplay,
+) -> Result<(Catalog, Manifest)> {
+    let mut loader = Loader::new(folder, options, known);
+    let mut last_failure = None;
+    for _ in 0..MAX_ATTEMPTS {
+        // The logs come first, since a writer deletes them soonest. They belong with the tables
+        // only if no flush, ingest or change of keyspaces was committed while they were read. Each
+        // attempt reads only what the last one did not, so a busy writer cannot starve it.
+        let before = Manifest::read(folder)?;
+        let replayed = logs.catch_up(folder, &before);
+        let manifest = Manifest::read(folder)?;
+        if !manifest.has_same_writes_as(&before) {
+            continue;
+        }
+        let error = match loader.load(&manifest).and_then(|catalog| replayed.map(|()| catalog)) {
+            Ok(catalog) => return Ok((Catalog { logs: logs.files.clone(), ..catalog }, manifest)),
+            Err(error) => error,
+        };
+        // A compaction may have deleted a table, or the writer may have filled a hole in its log
+        // after we read that part. Only a failure that repeats under one manifest is damage.
+        let failure = Some((manifest, error.to_string()));
+        if failure == last_failure {
+            return Err(error);
+        }
+        last_failure = failure;
+    }
+    let busy = io::Error::new(ErrorKind::WouldBlock, "its writer keeps changing it, so try again");
+    Err(Error::io("read", &folder.path, busy))
+}
+
+enum Started {
+    Known(Arc<LiveTable>),
+    Reading(TableRecord, Arc<dyn Source>, Arc<StoredFile>),
+}
+
+/// Opens each file once, however many manifests it is asked to load.
+struct Loader<'a> {
+    folder: &'a Arc<Folder>,
+    known: &'a Catalog,
+    options: &'a Options,
+    filter_room_bytes: AtomicUsize,
+    tables: BTreeMap<u64, Arc<LiveTable>>,
+    values: BTreeMap<u64, Arc<LiveValues>>,
+}
+
+impl<'a> Loader<'a> {
+    pub fn new(folder: &'a Arc<Folder>, options: &'a Options, known: &'a Catalog) -> Self {
+        Self {
+            folder,
+            known,
+            options,
+            filter_room_bytes: AtomicUsize::new(0),
+            tables: known.tables().map(|table| (table.number(), table.clone())).collect(),
+            values: known.values().map(|file| (file.stored.name.number, file.clone())).collect(),
+        }
+    }
+
+    /// The catalog has no logs yet.
+    pub fn load(&mut self, manifest: &Manifest) -> Result<Catalog> {
+        self.folder.skip_numbers_below(manifest.next_file_number);
+        let filters =
+            self.options.with_stored(manifest.filter_settings.unwrap_or_default()).filters;
+        self.filter_room_bytes = filters.budget_bytes.unwrap_or(usize::MAX).into();
+        let mut catalog = Catalog {
+            next_keyspace_id: manifest.next_keyspace_id,
+            last_seq: manifest.last_seq,
+            trusted_time: Arc::new(Mutex::new(manifest.trusted_time)),
+            ..Catalog::default()
+        };
+        for keyspace in &manifest.keyspaces {
+            let stored = &keyspace.settings;
+            let mut entry = KeyspaceEntry::new(Settings::new(stored.clone()), self.tree(keyspace)?);
+            // If the files were replaced by another database's, the id may be another keyspace's.
+            let known = self.known.keyspaces.get(&stored.id);
+            if let Some(known) = known.filter(|known| known.state.name == stored.name) {
+                entry.state = known.state.clone();
+            }
+            catalog.keyspaces.insert(stored.id, entry);
+        }
+        catalog.filter_settings =
+            manifest.filter_settings.unwrap_or_else(|| apparent_settings(&catalog));
+        let fits = catalog.tables().all(|table| table.max_seq() <= manifest.last_seq);
+        fits.then_some(catalog).ok_or_else(|| self.contradicted())
+    }
+
+    fn tree(&mut self, keyspace: &KeyspaceRecord) -> Result<Arc<Tree>> {
+        let runs = keyspace.runs.iter().map(|run| self.run(run)).collect::<Result<Vec<_>>>()?;
+        let tables = runs.iter().flat_map(|run| &run.tables);
+        let numbers = tables.flat_map(|table| table.properties().separated_bytes.keys());
+        let mut used: BTreeMap<_, _> =
+            numbers.map(|&number| (number, FileRef::any(number))).collect();
+        used.extend(keyspace.value_files.iter().map(|&file| (file.number, file)));
+        let values = used.into_values().map(|file| self.value_file(file));
+        Ok(Tree::new(runs, values.collect::<Result<Vec<_>>>()?))
+    }
+
+    fn value_file(&mut self, listed: FileRef) -> Result<Arc<LiveValues>> {
+        let known = self.values.get(&listed.number).filter(|open| open.stored.to_ref() == listed);
+        if let Some(open) = known {
+            return Ok(open.clone());
+        }
+        let file = LiveValues::open(self.folder.existing(FileKind::Values, listed))?;
+        self.values.insert(listed.number, file.clone());
+        Ok(file)
+    }
+
+    fn run(&mut self, entries: &[TableRecord]) -> Result<Arc<Run>> {
+        let mut tables = Vec::new();
+        for group in entries.chunks(TABLES_READ_TOGETHER) {
+            let new = group.iter().filter(|entry| !self.tables.contains_key(&entry.file.number));
+            let threads = if self.folder.environment.threads {
+                cores().min(MAX_THREADS).min(new.count())
+            } else {
+                1
+            };
+            let started = in_parallel(threads, group, |entry| self.start(entry));
+            let started: Vec<_> = started.into_iter().collect::<Result<_>>()?;
+            for table in in_parallel(threads, &started, |table| self.finish(table)) {
+                let table = tables.push_mut(table?);
+                self.tables.insert(table.number(), table.clone());
+            }
+        }
+        let run = Run::new(self.folder.take_number(), tables);
+        run.is_disjoint().then_some(run).ok_or_else(|| self.contradicted())
+    }
+
+    /// Opens a table's file, and asks the disk for the part that its index and filters usually take.
+    fn start(&self, entry: &TableRecord) -> Result<Started> {
+        if let Some(open) =
+            self.tables.get(&entry.file.number).filter(|open| open.record() == *entry)
+        {
+            return Ok(Started::Known(open.clone()));
+        }
+        let stored = self.folder.existing(FileKind::Table, entry.file);
+        let source = stored.open()?;
+        source.will_need(source.size_bytes() - source.size_bytes() / 64..source.size_bytes());
+        Ok(Started::Reading(*entry, source, stored))
+    }
+
+    fn finish(&self, started: &Started) -> Result<Arc<LiveTable>> {
+        let table = match started {
+            Started::Known(open) => open.clone(),
+            Started::Reading(entry, source, stored) => {
+                let mut file = TableFile::with_source(source.clone(), stored.clone())?;
+                file.table.set_base_seq(entry.base_seq);
+                let filters_file =
+                    entry.filters_file.map(|file| self.folder.existing(FileKind::Filters, file));
+                let filters = file.read_filters(filters_file.as_deref())?;
+                LiveTable::new(Arc::new(file), filters, filters_file)
+            }
+        };
+        let take = |room_bytes: usize| room_bytes.checked_sub(table.filters.size_bytes());
+        let fits = self.filter_room_bytes.try_update(Relaxed, Relaxed, take).is_ok();
+        Ok(if fits { table } else { table.without_filters() })
+    }
+
+    fn contradicted(&self) -> Error {
+        Error::corrupt(&self.folder.path_of(MANIFEST), 0, "the manifest does not fit its tables")
+    }
+}
+
+/// Format 1 stores no filter settings, but the size of its filters shows what was chosen.
+fn apparent_settings(catalog: &Catalog) -> FilterSettings {
+    /// With fewer, rounding each filter to whole lines would hide the choice.
+    const MIN_ENTRIES_PER_TABLE: u64 = 1000;
+    let entries: u64 = catalog.tables().map(|table| table.filter_entries()).sum();
+    let is_telling = entries > catalog.tables().count() as u64 * MIN_ENTRIES_PER_TABLE;
+    let bits = (catalog.filter_bytes() as f64 * 8.0 / entries as f64).round().min(MAX_BITS_PER_KEY);
+    FilterSettings { size: is_telling.then_some(FilterSize::BitsPerKey(bits)), budget_bytes: None }
+}

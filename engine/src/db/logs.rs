@@ -1,0 +1,174 @@
+//! From log files to the writes that they hold.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use seekless_sstable::Malformed;
+use seekless_wal::{
+    Fault, Position, RECORD_HEADER_BYTES, Record, ReplayError, SEGMENT_HEADER_BYTES, SegmentId,
+};
+
+use crate::catalog::{Horizon, KeyspaceId, Manifest};
+use crate::fs::{FileKind, FileRef, Folder, StoredFile};
+use crate::write::{MemtableSet, Op};
+use crate::{Error, Result};
+
+/// The writes of a database's logs, as far as they have been read.
+#[derive(Default)]
+pub(super) struct LogReplay {
+    pub files: Vec<Arc<StoredFile>>,
+    pub memtables: MemtableSet,
+    /// Whether a writer may still be waiting for the sync of one of these writes.
+    pub awaits_sync: bool,
+    /// Where to go on. `None` starts again.
+    end: Option<Position>,
+}
+
+impl LogReplay {
+    /// Applies the writes that are new in the logs of `manifest`, less those to dropped keyspaces.
+    pub fn catch_up(&mut self, folder: &Arc<Folder>, manifest: &Manifest) -> Result<()> {
+        let has_same_logs =
+            self.files.iter().map(|file| file.to_ref()).eq(manifest.logs.iter().copied());
+        if has_same_logs && !self.may_have_more() {
+            return Ok(());
+        }
+        let start = self.end.take().filter(|_| has_same_logs);
+        if start.is_none() {
+            let last_log = manifest.logs.last().map_or(0, |log| log.number);
+            *self = Self {
+                files: manifest
+                    .logs
+                    .iter()
+                    .map(|&log| folder.existing(FileKind::Log, log))
+                    .collect(),
+                memtables: MemtableSet::new(last_log, manifest.last_seq),
+                ..Self::default()
+            };
+        }
+        let keyspaces: BTreeSet<_> = manifest.keyspaces.iter().map(|one| one.settings.id).collect();
+        let logs = Logs::read_from(folder, &self.files, start);
+        let end = logs.for_each_record(manifest.next_keyspace_id, |record| {
+            for op in Op::all_in(record?).filter(|op| keyspaces.contains(&op.keyspace())) {
+                self.memtables.apply(&op, Horizon::no_readers);
+            }
+            Ok(())
+        })?;
+        self.end = end.position;
+        self.awaits_sync |= end.awaits_sync;
+        Ok(())
+    }
+
+    /// False if nothing has been written where the logs ended.
+    pub fn may_have_more(&self) -> bool {
+        let next_header = || {
+            let end = self.end?;
+            let log = self.files.iter().find(|file| file.name.number == end.segment)?;
+            let file = log.open_unmapped().ok()?;
+            let room_bytes = file.size_bytes().ok()?.checked_sub(end.offset)?;
+            let mut header = vec![0; RECORD_HEADER_BYTES.min(room_bytes as usize)];
+            file.read_at(end.offset, &mut header).ok()?;
+            Some(header)
+        };
+        next_header().is_none_or(|header| header.iter().any(|&byte| byte != 0))
+    }
+}
+
+/// The bytes of some logs, oldest first, or why each could not be read.
+pub(super) struct Logs<'a> {
+    folder: &'a Folder,
+    contents: Vec<(u64, Result<Vec<u8>>)>,
+    /// Where the first is to be replayed from, if not from its start.
+    offset: Option<u64>,
+}
+
+/// What was found at the end of some logs.
+pub(super) struct LogEnd {
+    position: Option<Position>,
+    awaits_sync: bool,
+}
+
+impl<'a> Logs<'a> {
+    pub fn read(folder: &'a Arc<Folder>, listed: &[FileRef]) -> Self {
+        let files: Vec<_> = listed.iter().map(|&log| folder.existing(FileKind::Log, log)).collect();
+        Self::read_from(folder, &files, None)
+    }
+
+    fn read_from(folder: &'a Folder, files: &[Arc<StoredFile>], start: Option<Position>) -> Self {
+        let unread =
+            files.iter().filter(|file| start.is_none_or(|start| start.segment <= file.name.number));
+        let contents = unread.map(|file| {
+            let start = start.filter(|start| start.segment == file.name.number);
+            (file.name.number, read_log(file, start.map(|start| start.offset)))
+        });
+        Self { folder, contents: contents.collect(), offset: start.map(|start| start.offset) }
+    }
+
+    /// Passes each record to `visit`, and each piece of damage as an error.
+    pub fn for_each_record(
+        &self,
+        next_keyspace_id: KeyspaceId,
+        mut visit: impl FnMut(Result<&[u8]>) -> Result<()>,
+    ) -> Result<LogEnd> {
+        let mut segments = Vec::new();
+        for (number, contents) in &self.contents {
+            match contents {
+                Ok(bytes) => segments.push((*number, &bytes[..])),
+                Err(error) => visit(Err(error.clone()))?,
+            }
+        }
+        let offset = self.offset.unwrap_or(SEGMENT_HEADER_BYTES as u64);
+        let mut replay = seekless_wal::replay(&segments).resumed_at(offset);
+        for record in &mut replay {
+            let payload = record.and_then(|record| checked(record, next_keyspace_id));
+            visit(payload.map_err(|error| self.named(error)))?;
+        }
+        Ok(LogEnd { position: replay.end(), awaits_sync: replay.awaits_sync() })
+    }
+
+    fn named(&self, error: ReplayError) -> Error {
+        let file = self.folder.path_of(FileKind::Log.numbered(error.segment));
+        match error.fault {
+            Fault::Damaged(reason) => Error::corrupt(&file, error.offset, reason),
+            Fault::UnsupportedFormat(version) => Error::UnsupportedFormat { file, version },
+        }
+    }
+}
+
+/// A log's salt is its id. A bad header is left for the replay to report.
+fn read_log(file: &StoredFile, offset: Option<u64>) -> Result<Vec<u8>> {
+    let bytes = match offset {
+        Some(offset) => read_header_and_rest(file, offset)?,
+        None => file.read()?,
+    };
+    if let Ok(id) = SegmentId::read(file.name.number, &bytes) {
+        file.identify(id.salt.into())?;
+    }
+    Ok(bytes)
+}
+
+/// The bytes between the header and `offset` stay zero, and so take no memory.
+fn read_header_and_rest(log: &StoredFile, offset: u64) -> Result<Vec<u8>> {
+    let file = log.open_unmapped()?;
+    let read = || {
+        let size_bytes = file.size_bytes()?.max(offset);
+        let mut bytes = vec![0; size_bytes as usize];
+        file.read_at(0, &mut bytes[..SEGMENT_HEADER_BYTES])?;
+        file.read_at(offset, &mut bytes[offset as usize..])?;
+        log.grow_to(size_bytes);
+        Ok(bytes)
+    };
+    read().map_err(|error| log.read_error(error))
+}
+
+fn checked(
+    record: Record<'_>,
+    next_keyspace_id: KeyspaceId,
+) -> std::result::Result<&[u8], ReplayError> {
+    let Record { segment, offset, payload } = record;
+    match Op::check_record(payload, next_keyspace_id) {
+        Ok(()) => Ok(payload),
+        Err(Malformed(reason)) => {
+            Err(ReplayError { segment, offset, fault: Fault::Damaged(reason) })
+        }
+    }
+}

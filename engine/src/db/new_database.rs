@@ -1,0 +1,87 @@
+//! Making a database out of finished files, which a checkpoint and a salvage both do.
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use seekless_sstable::Source;
+
+use crate::catalog::{Catalog, Manifest};
+use crate::fs::{Folder, StoredFile};
+use crate::{Error, Options, Result};
+
+const COPIED_PIECE_BYTES: u64 = 4 << 20;
+
+/// Makes a database in the new or empty folder at `path`, of the catalog that `gather` returns.
+/// `gather` may write files there, and those that lie elsewhere are linked or copied. A failure
+/// leaves the folder empty.
+pub(super) fn make_database(
+    path: &Path,
+    options: &Options,
+    gather: impl FnOnce(&Arc<Folder>) -> Result<Catalog>,
+) -> Result<()> {
+    let folder = Folder::open_or_create(path, &options.environment)?;
+    lock_if_empty(&folder)?;
+    let outcome = gather(&folder).and_then(|catalog| store(&catalog, &folder));
+    if outcome.is_err() {
+        folder.remove_manifest();
+    }
+    folder.delete_obsolete_files();
+    folder.unlock();
+    outcome
+}
+
+fn lock_if_empty(folder: &Folder) -> Result<()> {
+    match folder.lock().and_then(|()| folder.list()) {
+        Ok(names) if names.is_empty() => Ok(()),
+        Ok(_) | Err(Error::Locked { .. }) => Err(Error::invalid(format!(
+            "{:?} is not empty; choose a new or empty folder",
+            folder.path
+        ))),
+        Err(error) => Err(error),
+    }
+}
+
+fn store(catalog: &Catalog, folder: &Arc<Folder>) -> Result<()> {
+    let tables = catalog.tables().map(|table| (&table.file.stored, &table.file.source));
+    let values = catalog.values().map(|file| (&file.stored, &file.source));
+    let files = tables.chain(values).map(|(file, source)| bring_into(folder, file, source));
+    let files = files.collect::<Result<Vec<_>>>()?;
+    // The log's id ties the manifest to this folder. Put over the files of the original, a manifest
+    // without one would open as an earlier state and have the newer files deleted.
+    let (log, _) = folder.create_log()?;
+    folder.sync_parents()?;
+    folder.sync()?;
+    Manifest { logs: vec![log.to_ref()], ..manifest_of(catalog, folder) }.write(folder)?;
+    files.iter().chain([&log]).for_each(|file| file.keep());
+    Ok(())
+}
+
+fn bring_into(
+    folder: &Arc<Folder>,
+    file: &Arc<StoredFile>,
+    source: &Arc<dyn Source>,
+) -> Result<Arc<StoredFile>> {
+    if file.is_in(folder) {
+        return Ok(file.clone());
+    }
+    folder.link_or_copy(file, |copy, out| {
+        for start in (0..source.size_bytes()).step_by(COPIED_PIECE_BYTES as usize) {
+            let end = source.size_bytes().min(start + COPIED_PIECE_BYTES);
+            source.will_need(start..end);
+            let piece = source.copy(start..end);
+            let piece = piece.map_err(|error| file.read_error(error.into()))?;
+            out.write_all(&piece).map_err(|error| copy.write_error(error.into()))?;
+        }
+        Ok(())
+    })
+}
+
+/// It lists no rebuilt filters: each table has its own, to be rebuilt if need be.
+fn manifest_of(catalog: &Catalog, folder: &Folder) -> Manifest {
+    let mut manifest = catalog.manifest(folder.next_number());
+    manifest.last_seq = catalog.tables().map(|table| table.max_seq()).max().unwrap_or(0);
+    let tables = manifest.keyspaces.iter_mut().flat_map(|keyspace| &mut keyspace.runs).flatten();
+    tables.for_each(|table| table.filters_file = None);
+    manifest
+}

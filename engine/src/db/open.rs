@@ -1,0 +1,123 @@
+//! Opening a database: reading its files, replaying its logs, and starting new ones.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::follower::Follower;
+use super::load::read_database;
+use super::logs::{LogReplay, Logs};
+use super::{Engine, Role};
+use crate::base::sync::Mutex;
+use crate::catalog::{Catalog, KeyspaceId, Store};
+use crate::compaction::Flusher;
+use crate::fs::{FileKind, FileName, FileRef, Folder, MANIFEST, MANIFEST_DRAFT, foreign_engine};
+use crate::write::Writer;
+use crate::{Error, Options, Result};
+
+pub(crate) fn open(path: &Path, options: Options) -> Result<Engine> {
+    options.check()?;
+    if options.read_only {
+        let folder = Folder::open(path, &options.environment)?;
+        let store = Store::new(options, folder, Catalog::default());
+        let follower = Box::<Follower>::default();
+        follower.refresh(&store)?;
+        return Ok(Engine { store, role: Role::Follower(follower), closing: Mutex::default() });
+    }
+    let open_folder = if options.create_if_missing { Folder::open_or_create } else { Folder::open };
+    let folder = open_folder(path, &options.environment)?;
+    folder.lock()?;
+    let names = folder.list()?;
+    match check_for_database(&folder, &names) {
+        Err(Error::NoDatabase { .. }) if options.create_if_missing => {
+            remove_draft(&folder, &names)?;
+            folder.sync_parents()?;
+            Catalog::new().store(&folder, &Catalog::default())?;
+            recover(&options, folder, &[])
+        }
+        found => found.and_then(|()| recover(&options, folder, &names)),
+    }
+}
+
+/// Nothing is changed until all has been read, so that damage leaves the folder as it was. The new
+/// manifest is of the present format, so this is also the upgrade from an older one.
+fn recover(options: &Options, folder: Arc<Folder>, names: &[String]) -> Result<Engine> {
+    folder.take_ownership()?;
+    let mut logs = LogReplay::default();
+    let (old, _) = read_database(&folder, options, &Catalog::default(), &mut logs)?;
+    let options = options.with_stored(old.filter_settings);
+    let leftovers = leftovers(&folder, names, &old)?;
+    remove_draft(&folder, names)?;
+    if old.logs.is_empty() && !names.is_empty() {
+        // Its creator may have been killed before this manifest was durable.
+        folder.sync()?;
+    }
+
+    // An old log is never appended to, since records beyond a hole in it could come back.
+    let mut catalog = old.clone();
+    catalog.filter_settings = options.filters;
+    catalog.last_seq = logs.memtables.last_seq;
+    Flusher::add_to_catalog(&mut catalog, logs.memtables.memtables(), &folder, &options)?;
+    let (active_file, active) = folder.create_log()?;
+    let (spare_file, spare) = folder.create_log()?;
+    catalog.logs = vec![active_file, spare_file];
+    catalog.shed_filters();
+    catalog.check_invariants(&old)?;
+    catalog.store(&folder, &old)?;
+    catalog.publish(&old);
+    drop((old, logs));
+    // Where locks do not hold, these may be a living writer's. The new manifest has stopped it.
+    leftovers.into_iter().for_each(|name| folder.mark_obsolete(name));
+    folder.delete_obsolete_files();
+
+    let store = Store::new(options, folder, catalog);
+    let writer = Writer::start(store.clone(), active, spare);
+    Ok(Engine { store, role: Role::Writer(writer), closing: Mutex::default() })
+}
+
+/// Fails with `NoDatabase` only if one could be created among these `names`.
+pub(super) fn check_for_database(folder: &Folder, names: &[String]) -> Result<()> {
+    if names.iter().any(|name| name == MANIFEST) {
+        Ok(())
+    } else if names.iter().any(|name| FileName::parse(name).is_some()) {
+        // The manifest is the first file made, so data files without one are not a new database.
+        Err(Error::corrupt(&folder.path_of(MANIFEST), 0, "the file is missing"))
+    } else if let Some(engine) = foreign_engine(names) {
+        Err(Error::ForeignDatabase { folder: folder.path.clone(), engine })
+    } else {
+        Err(Error::NoDatabase { folder: folder.path.clone() })
+    }
+}
+
+/// Those of our files that a crash left behind. Their numbers are not used again.
+fn leftovers(folder: &Arc<Folder>, names: &[String], catalog: &Catalog) -> Result<Vec<FileName>> {
+    let listed = catalog.files();
+    let ours = names.iter().filter_map(|name| FileName::parse(name));
+    let unlisted: Vec<_> = ours.filter(|name| !listed.contains_key(name)).collect();
+    let newest_log = catalog.logs.last().map_or(0, |log| log.name.number);
+    for name in &unlisted {
+        folder.skip_numbers_below(name.number + 1);
+        // A log is listed before it is written to, so no crash leaves a newer one with writes.
+        if name.kind == FileKind::Log && name.number > newest_log && has_writes(folder, name.number)
+        {
+            let reason = "the manifest is older than this log, so the folder mixes two backups";
+            return Err(Error::corrupt(&folder.path_of(name), 0, reason));
+        }
+    }
+    Ok(unlisted)
+}
+
+fn has_writes(folder: &Arc<Folder>, log: u64) -> bool {
+    let mut has_writes = false;
+    let _ = Logs::read(folder, &[FileRef::any(log)]).for_each_record(KeyspaceId::MAX, |record| {
+        has_writes |= record.is_ok();
+        Ok(())
+    });
+    has_writes
+}
+
+fn remove_draft(folder: &Folder, names: &[String]) -> Result<()> {
+    if names.iter().any(|name| name == MANIFEST_DRAFT) {
+        folder.remove(MANIFEST_DRAFT)?;
+    }
+    Ok(())
+}

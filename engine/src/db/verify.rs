@@ -1,0 +1,48 @@
+use seekless_filter::KeyHash;
+use seekless_sstable::{Bytes, Form, Malformed};
+
+use super::load::read_database;
+use super::logs::LogReplay;
+use crate::catalog::{Catalog, LiveTable, Store, Tree};
+use crate::{Error, Result};
+
+/// Opens every file again, so that it checks what the next opening would find.
+pub(crate) fn verify(store: &Store) -> Result<()> {
+    store.status.check_open()?;
+    store.folder.check_path()?;
+    // Holding a catalog keeps our own compactions from deleting its files. The manifest that is
+    // read here is usually the catalog from just before, or the one from just after.
+    let _in_use_before = store.catalog.get();
+    let (catalog, _) = read_database(
+        &store.folder,
+        &store.options,
+        &Catalog::default(),
+        &mut LogReplay::default(),
+    )?;
+    let _in_use_after = store.catalog.get();
+    for file in catalog.values() {
+        file.values.verify().map_err(|error| file.stored.read_error(error))?;
+    }
+    for entry in catalog.keyspaces.values() {
+        entry.tree.tables().try_for_each(|table| verify_table(table, &entry.tree))?;
+    }
+    Ok(())
+}
+
+fn verify_table(table: &LiveTable, tree: &Tree) -> Result<()> {
+    let (mut value, mut failure) = (Bytes::default(), None::<Error>);
+    let outcome = table.verify(|key, stack| {
+        if !table.filters.may_contain(KeyHash::of(key)) || !table.filters.may_contain_prefix(key) {
+            return Err(Malformed("a filter rules out a key that is there").at(0));
+        }
+        for version in stack {
+            let version = version?;
+            if failure.is_none() && !matches!(version.form, Form::Plain) {
+                failure = tree.load(&version, Some(table), &mut value).err();
+            }
+        }
+        Ok(())
+    });
+    outcome.map_err(|error| table.error(error))?;
+    failure.map_or(Ok(()), Err)
+}

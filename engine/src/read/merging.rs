@@ -1,0 +1,286 @@
+//! The keys of several levels, merged into one order. Scans and compactions both walk it.
+
+use seekless_sstable::key::compare;
+use seekless_sstable::{KeyRange, Malformed, PlainRows, Seq, Stack, Version};
+use smallvec::SmallVec;
+
+use super::RunCursor;
+use crate::Result;
+use crate::catalog::Levels;
+use crate::catalog::LiveTable;
+use crate::memtable::{self, MemtableCursor};
+
+#[derive(Default)]
+pub(crate) struct MergingCursor {
+    /// By level. A memtable gives several, which share no key.
+    inputs: Vec<Input>,
+    /// The inputs that are on a row, with the nearest key first and ties by level.
+    ///
+    /// One run usually holds most keys, so its input usually stays first after one comparison.
+    /// A tree would make several for every row.
+    order: Vec<usize>,
+    /// How many inputs are on the nearest key.
+    ties: usize,
+    forward: bool,
+}
+
+pub(crate) struct Input {
+    pub level: usize,
+    /// How much of the level is visible.
+    seq: Seq,
+    rows: Rows,
+    /// The range that it last jumped over, since it was placed.
+    skipped: Option<KeyRange>,
+}
+
+enum Rows {
+    Memory(MemtableCursor),
+    Run(RunCursor),
+}
+
+/// Which key the merge is on, after it has given some rows.
+#[derive(Clone, Copy)]
+pub(super) enum Stop {
+    OnLastTaken,
+    OnNext,
+}
+
+impl MergingCursor {
+    /// Merges what a reader at `seq` sees in and around `range`, whose keys start with `prefix`.
+    /// It is on no key until [`seek`](Self::seek).
+    pub fn new(levels: Levels<'_>, seq: Seq, range: &KeyRange, prefix: &[u8]) -> Self {
+        let mut inputs = Vec::with_capacity(levels.memtables.len() * 4 + levels.runs.len());
+        for (level, memtable) in levels.memtables.iter().enumerate() {
+            let seq = memtable.visible_through(seq);
+            let cursors = memtable.rows.cursors().map(Rows::Memory);
+            inputs.extend(cursors.map(|rows| Input { level, seq, rows, skipped: None }));
+        }
+        for (level, run) in (levels.memtables.len()..).zip(levels.runs) {
+            let cursor = RunCursor::new(run, range, prefix).map(Rows::Run);
+            inputs.extend(cursor.map(|rows| Input { level, seq, rows, skipped: None }));
+        }
+        Self { order: Vec::with_capacity(inputs.len()), inputs, ties: 0, forward: true }
+    }
+
+    #[inline]
+    pub fn is_forward(&self) -> bool {
+        self.forward
+    }
+
+    /// The inputs that have the current key, newest first. None have it at the end.
+    #[inline]
+    pub fn current(&self) -> impl ExactSizeIterator<Item = &Input> {
+        self.order[..self.ties].iter().map(|&index| &self.inputs[index])
+    }
+
+    /// The newest input that has the current key.
+    #[inline]
+    pub fn newest(&self) -> Option<&Input> {
+        self.order.first().map(|&index| &self.inputs[index])
+    }
+
+    /// Moves to the first key at or after `key` if `forward`, or else to the last key before it.
+    /// `None` stands after every key.
+    pub fn seek(&mut self, key: Option<&[u8]>, forward: bool) -> Result<()> {
+        (self.forward, self.ties) = (forward, 0);
+        self.order.clear();
+        self.inputs.iter_mut().for_each(|input| input.skipped = None);
+        self.reseek((0..self.inputs.len()).collect(), key)
+    }
+
+    /// Moves the levels older than `level` past `range`, which holds the current key.
+    pub fn skip(&mut self, level: usize, range: &KeyRange) -> Result<()> {
+        let is_covered = |index: &mut usize| {
+            let input = &self.inputs[*index];
+            input.level > level && range.contains(input.key())
+        };
+        let covered: SmallVec<[usize; 12]> = self.order.extract_if(.., is_covered).collect();
+        self.ties = 0;
+        for &index in &covered {
+            self.inputs[index].note_skip(range, self.forward)?;
+        }
+        let edge = if self.forward { range.end.key() } else { Some(&range.start[..]) };
+        self.reseek(covered, edge)
+    }
+
+    /// Moves to the next key in the direction of the last seek.
+    #[inline(always)]
+    pub fn advance(&mut self) -> Result<()> {
+        // Each tied input sinks to its place among those behind it, which are in order.
+        for place in (0..self.ties).rev() {
+            let index = self.order[place];
+            if !self.inputs[index].step(self.forward)? {
+                self.order.remove(place);
+            } else if self.sink(place) && place == 0 {
+                self.ties = 1;
+                return Ok(());
+            }
+        }
+        self.count_ties();
+        Ok(())
+    }
+
+    /// Adds rows to `out`, from the current key on, for as long as they are plain and in `range`.
+    /// It reads no further block for them.
+    #[inline(never)]
+    pub(super) fn take_plain_rows(
+        &mut self,
+        range: &KeyRange,
+        out: &mut PlainRows,
+    ) -> Result<Stop> {
+        let forward = self.forward;
+        let edge = if forward { range.end.key() } else { Some(&range.start[..]) };
+        let edge = edge.filter(|edge| forward || !edge.is_empty());
+        let is_nearer = |a: &[u8], b: &[u8]| compare(a, b).is_lt() == forward;
+        while let Some(&first) = self.order.first() {
+            let pair = self
+                .order
+                .get(1)
+                .and_then(|&next| self.inputs.get_disjoint_mut([first, next]).ok());
+            let (input, next_key) = match pair {
+                Some([input, next]) => (input, Some(next.key())),
+                None => (&mut self.inputs[first], None),
+            };
+            if edge.is_some_and(|edge| !is_nearer(input.key(), edge)) {
+                break;
+            }
+            let bound = match (next_key, edge) {
+                (Some(next), Some(edge)) if is_nearer(edge, next) => Some(edge),
+                _ => next_key.or(edge),
+            };
+            let count_before = out.count();
+            match &mut input.rows {
+                Rows::Run(cursor) => cursor.take_plain_rows(input.seq, forward, bound, out),
+                Rows::Memory(cursor) => {
+                    if let Some(newest) = cursor.versions(input.seq).next() {
+                        out.push(cursor.key(), &newest);
+                    }
+                }
+            }
+            if out.count() == count_before {
+                break;
+            } else if out.is_full() || self.current().any(|input| input.is_at_block_end(forward)) {
+                return Ok(Stop::OnLastTaken);
+            }
+            self.advance()?;
+        }
+        Ok(Stop::OnNext)
+    }
+
+    fn reseek(&mut self, indexes: SmallVec<[usize; 12]>, key: Option<&[u8]>) -> Result<()> {
+        // Every run starts loading its block before any waits for one.
+        for &index in &indexes {
+            if let (Rows::Run(cursor), Some(key)) = (&self.inputs[index].rows, key) {
+                cursor.prefetch(key);
+            }
+        }
+        for index in indexes {
+            let on_row = match &mut self.inputs[index].rows {
+                Rows::Memory(cursor) => cursor.seek(key, self.forward),
+                Rows::Run(cursor) => cursor.seek(key, self.forward)?,
+            };
+            if on_row {
+                self.order.insert(0, index);
+                self.sink(0);
+            }
+        }
+        self.count_ties();
+        Ok(())
+    }
+
+    /// Moves the input at `place` back to where it belongs. Returns whether it stayed, with a
+    /// key strictly nearer than the next one's.
+    #[inline(always)]
+    fn sink(&mut self, place: usize) -> bool {
+        let order = &mut self.order[place..];
+        let index = order[0];
+        let key = self.inputs[index].key();
+        let nearness = |other: usize| match self.forward {
+            true => compare(key, self.inputs[other].key()),
+            false => compare(self.inputs[other].key(), key),
+        };
+        if order.get(1).is_none_or(|&next| nearness(next).is_lt()) {
+            return true;
+        }
+        let passed =
+            order[1..].partition_point(|&other| nearness(other).then(index.cmp(&other)).is_gt());
+        order[..=passed].rotate_left(1);
+        false
+    }
+
+    #[inline]
+    fn count_ties(&mut self) {
+        let mut keys = self.order.iter().map(|&index| self.inputs[index].key());
+        self.ties = keys
+            .next()
+            .map_or(0, |nearest| 1 + keys.take_while(|key| compare(key, nearest).is_eq()).count());
+    }
+}
+
+impl Input {
+    /// A row out of order can lie behind an earlier jump, and the scan would then go in circles.
+    fn note_skip(&mut self, range: &KeyRange, forward: bool) -> Result<()> {
+        let is_behind = self.skipped.replace(range.clone()).is_some_and(|last| match forward {
+            true => last.end.is_after(self.key()),
+            false => compare(&last.start, self.key()).is_le(),
+        });
+        let table = self.table().filter(|_| is_behind);
+        table.map_or(Ok(()), |table| Err(table.error(Malformed("a row is out of order").at(0))))
+    }
+
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        match &self.rows {
+            Rows::Memory(cursor) => cursor.key(),
+            Rows::Run(cursor) => cursor.key(),
+        }
+    }
+
+    /// The table that the current row is in.
+    #[inline]
+    pub fn table(&self) -> Option<&LiveTable> {
+        match &self.rows {
+            Rows::Memory(_) => None,
+            Rows::Run(cursor) => Some(cursor.table()),
+        }
+    }
+
+    /// The visible versions of the current key, newest first.
+    #[inline(always)]
+    pub fn versions(&self) -> InputVersions<'_> {
+        match &self.rows {
+            Rows::Memory(cursor) => InputVersions::Memory(cursor.versions(self.seq)),
+            Rows::Run(cursor) => InputVersions::Table(cursor.stack().through(self.seq)),
+        }
+    }
+
+    #[inline]
+    fn is_at_block_end(&self, forward: bool) -> bool {
+        matches!(&self.rows, Rows::Run(cursor) if cursor.is_at_block_end(forward))
+    }
+
+    #[inline(always)]
+    fn step(&mut self, forward: bool) -> Result<bool> {
+        match &mut self.rows {
+            Rows::Memory(cursor) => Ok(cursor.step(forward)),
+            Rows::Run(cursor) => cursor.step(forward),
+        }
+    }
+}
+
+pub(crate) enum InputVersions<'a> {
+    Memory(memtable::Versions<'a>),
+    Table(Stack<'a>),
+}
+
+impl<'a> Iterator for InputVersions<'a> {
+    type Item = seekless_sstable::Result<Version<'a>>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        match self {
+            Self::Memory(versions) => versions.next().map(Ok),
+            Self::Table(stack) => stack.next(),
+        }
+    }
+}

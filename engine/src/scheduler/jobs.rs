@@ -1,0 +1,142 @@
+//! Starting and ending one job.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::control::Control;
+use super::{Locked, Scheduler, State};
+use crate::base::sync::MutexGuard;
+use crate::compaction::{BloomRebuild, Compaction, JobControl};
+use crate::resources::Lane;
+use crate::{Error, Result};
+
+type FlushWork = Box<dyn FnOnce(&dyn JobControl) -> Result<()> + Send>;
+
+/// Immutable memtables, on their way to tables.
+pub(crate) struct Flush {
+    /// The number of the log that holds their writes.
+    pub log: u64,
+    pub size_bytes: usize,
+    /// `None` once it has started.
+    pub work: Option<FlushWork>,
+}
+
+pub(super) enum Job {
+    Flush(FlushWork),
+    Compaction(Compaction),
+    BloomRebuild(BloomRebuild),
+    DeleteObsoleteFiles,
+}
+
+impl Job {
+    fn claims(&self) -> Vec<u64> {
+        match self {
+            Self::Compaction(job) => job.run_ids().collect(),
+            Self::BloomRebuild(job) => vec![job.run_id],
+            Self::Flush(_) | Self::DeleteObsoleteFiles => Vec::new(),
+        }
+    }
+}
+
+/// Who a job is run for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Client {
+    /// A failure stops writes, and so reaches whoever waits or writes next.
+    Background,
+    /// A failure loses nothing, and goes to the caller alone.
+    Caller,
+}
+
+impl Scheduler {
+    /// For a compaction, only planning can tell for sure.
+    pub(super) fn may_have_job(&self, state: &State, lane: Lane) -> bool {
+        let status = &self.store.status;
+        if status.failure().is_some() || state.is_stopped {
+            false
+        } else if lane == Lane::Flush {
+            state.flush.as_ref().is_some_and(|flush| flush.work.is_some())
+                || self.store.folder.has_obsolete_files()
+        } else {
+            state.needs_planning
+                && !state.is_planning
+                && !status.is_closing()
+                && state.compactions < self.max_compactions()
+        }
+    }
+
+    /// A simulation does the same on any machine.
+    pub(super) fn max_compactions(&self) -> usize {
+        if self.has_threads() { self.shared.pool.max_compactions() } else { 2 }
+    }
+
+    /// Runs the most urgent job of `lane`, and returns whether one was due.
+    pub(super) fn run_next_job(&self, state: &mut Locked<'_>, lane: Lane) -> bool {
+        if !self.may_have_job(state, lane) {
+            return false;
+        }
+        let job = if lane == Lane::Flush {
+            let flush = state.flush.as_mut().and_then(|flush| flush.work.take());
+            Some(flush.map_or(Job::DeleteObsoleteFiles, Job::Flush))
+        } else {
+            self.plan_background_job(state)
+        };
+        let Some(job) = job else {
+            self.dispatch(state);
+            return false;
+        };
+        let _ = self.run_job(state, job, Client::Background);
+        true
+    }
+
+    /// Runs `job` with the state unlocked.
+    pub(super) fn run_job(&self, state: &mut Locked<'_>, job: Job, client: Client) -> Result<()> {
+        let claims = job.claims();
+        let is_flush = matches!(job, Job::Flush(_));
+        let compactions = usize::from(client == Client::Background && !claims.is_empty());
+        let control = Control::new(self, state, is_flush, client);
+        state.claimed.extend(&claims);
+        state.compactions += compactions;
+        state.running += 1;
+        // Another job may be able to run beside this one.
+        self.dispatch(state);
+
+        let outcome = MutexGuard::unlocked(state, || {
+            let outcome = catch_unwind(AssertUnwindSafe(|| self.carry_out(job, &control)));
+            match outcome.unwrap_or_else(|panic| Err(panicked(&*panic))) {
+                Err(error) if client == Client::Background => {
+                    Err(self.store.status.stop_writes(error))
+                }
+                outcome => outcome,
+            }
+        });
+
+        state.claimed.retain(|run| !claims.contains(run));
+        state.compactions -= compactions;
+        state.running -= 1;
+        state.needs_planning |= is_flush || !claims.is_empty();
+        if is_flush && outcome.is_ok() {
+            state.flush = None;
+            self.is_flush_urgent.store(false, std::sync::atomic::Ordering::Relaxed);
+        }
+        self.dispatch(state);
+        outcome
+    }
+
+    fn carry_out(&self, job: Job, control: &dyn JobControl) -> Result<()> {
+        match job {
+            Job::Flush(work) => work(control),
+            Job::Compaction(job) => job.run(&self.store, control),
+            Job::BloomRebuild(job) => job.run(&self.store, control),
+            Job::DeleteObsoleteFiles => {
+                self.store.delete_obsolete_files();
+                Ok(())
+            }
+        }
+    }
+}
+
+pub(super) fn panicked(panic: &(dyn Any + Send)) -> Error {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let message = text.or(panic.downcast_ref().copied()).unwrap_or("no message").into();
+    Error::Panicked { message }
+}

@@ -1,0 +1,50 @@
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::Op;
+use crate::base::limits::{MAX_BATCH_BYTES, check_size};
+use crate::catalog::KeyspaceState;
+use crate::{Error, Result};
+
+/// The writes of a batch or a transaction, already encoded as their log record.
+#[derive(Default)]
+pub(crate) struct WriteBatch {
+    pub record: Vec<u8>,
+    pub count: usize,
+    /// Sorted by id.
+    pub(super) keyspaces: SmallVec<[Arc<KeyspaceState>; 2]>,
+    pub(super) has_merges: bool,
+    /// Why the first bad write was refused. The commit then fails with it.
+    refusal: Option<Error>,
+}
+
+impl WriteBatch {
+    #[inline]
+    pub fn push(&mut self, keyspace: &Arc<KeyspaceState>, op: &Op<'_>) {
+        let len = self.record.len() + op.max_encoded_len();
+        if let Err(error) =
+            op.check_limits().and_then(|()| check_size("batch", len, MAX_BATCH_BYTES))
+        {
+            self.refuse(error);
+        }
+        if self.refusal.is_some() {
+            return;
+        }
+        if let Err(place) = self.keyspaces.binary_search_by_key(&keyspace.id, |known| known.id) {
+            self.keyspaces.insert(place, keyspace.clone());
+        }
+        self.record.reserve(op.max_encoded_len().max(128));
+        op.encode(&mut self.record);
+        self.has_merges |= op.is_merge();
+        self.count += 1;
+    }
+
+    pub fn refuse(&mut self, error: Error) {
+        self.refusal.get_or_insert(error);
+    }
+
+    pub fn check(&self) -> Result<()> {
+        self.refusal.clone().map_or(Ok(()), Err)
+    }
+}

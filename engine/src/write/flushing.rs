@@ -1,0 +1,210 @@
+//! When the memtables become immutable, and their way from there into tables.
+//!
+//! All keyspaces' memtables are flushed together, as the log goes on in a new segment. So an idle
+//! keyspace never keeps a log alive.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use seekless_sstable::Seq;
+use seekless_wal::Ticket;
+
+use super::{Wal, Writer, WriterState};
+use crate::Result;
+use crate::base::sync::MutexGuard;
+use crate::catalog::KeyspaceId;
+use crate::compaction::{Flusher, JobControl};
+use crate::memtable::Memtable;
+use crate::resources::{BudgetAccount, BudgetMember};
+use crate::scheduler::Flush;
+
+/// Writers are paced once for this many bytes, so most writes take no further lock.
+const PACE_BYTES: usize = 64 << 10;
+
+impl Writer {
+    /// Returns once every earlier write is in a table.
+    pub fn flush(&self) -> Result<()> {
+        let mut state = self.lock()?;
+        self.rotate(&mut state)?;
+        let active_log = state.memtables.log;
+        drop(state);
+        self.scheduler.wait_for_flushes_before(active_log)?;
+        self.store.delete_obsolete_files();
+        Ok(())
+    }
+
+    /// Returns once no flush or compaction is due.
+    pub fn wait_idle(&self) -> Result<()> {
+        // Even an empty write starts the flush of memtables that are full.
+        self.write(self.store.options.durability, |_| Ok(()))?;
+        self.scheduler.wait_idle()
+    }
+
+    /// Runs `read` with other writers kept out, after a flush. If writes have stopped, or stop in
+    /// that flush, it runs all the same, and memtables remain.
+    pub fn while_flushed<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _state = match self.flush_and_lock(|| true) {
+            Ok(state) => state,
+            Err(_) if self.store.status.failure().is_some() => self.state.lock(),
+            Err(error) => return Err(error),
+        };
+        read()
+    }
+
+    /// Takes the write lock, and flushes first if `needs_flush`.
+    pub(super) fn flush_and_lock(
+        &self,
+        needs_flush: impl Fn() -> bool,
+    ) -> Result<MutexGuard<'_, WriterState>> {
+        // Most of the flushing can be done before other writers have to wait.
+        if needs_flush() {
+            self.flush()?;
+        }
+        let mut state = self.lock()?;
+        if needs_flush() {
+            self.flush_locked(&mut state)?;
+        }
+        Ok(state)
+    }
+
+    pub(super) fn flush_locked(&self, state: &mut WriterState) -> Result<()> {
+        self.rotate(state)?;
+        self.scheduler.wait_for_flushes_before(state.memtables.log)
+    }
+
+    /// For those who must not wait for the write lock. The next write or tick starts the flush.
+    pub(super) fn ask_for_flush(&self) {
+        self.is_flush_wanted.store(true, Relaxed);
+        self.timer.tick_soon();
+    }
+
+    #[inline]
+    pub(super) fn make_room(&self, state: &mut WriterState) -> Result<()> {
+        let size_bytes = state.memtables.size_bytes;
+        let limit_bytes = self.store.options.flush_threshold_bytes();
+        if size_bytes >= limit_bytes {
+            return self.rotate(state);
+        }
+        if self.is_flush_wanted.load(Relaxed) {
+            return self.rotate_if_there_is_room(state);
+        }
+        let written_bytes = size_bytes - state.paced_at_bytes;
+        if written_bytes >= PACE_BYTES {
+            state.paced_at_bytes = size_bytes;
+            self.scheduler.slow_down(size_bytes as f64 / limit_bytes as f64, written_bytes);
+        }
+        Ok(())
+    }
+
+    /// Returns the shared budget if it has just been told of more memory.
+    #[inline]
+    pub(super) fn report_to_budget(&self, state: &mut WriterState) -> Option<&BudgetAccount> {
+        let size_bytes = state.memtables.size_bytes;
+        let budget = self.budget.as_deref().filter(|_| size_bytes > state.next_report_bytes)?;
+        state.next_report_bytes = size_bytes + budget.step_bytes();
+        budget.set_active(state.next_report_bytes);
+        Some(budget)
+    }
+
+    pub(super) fn wait_for_budget(&self, budget: &BudgetAccount) {
+        let started = Instant::now();
+        if budget.make_room() {
+            self.store.totals.stalls.add(1);
+            self.store.totals.stall_nanos.add_time(started.elapsed());
+        }
+    }
+
+    pub(super) fn rotate_if_there_is_room(&self, state: &mut WriterState) -> Result<()> {
+        self.is_flush_wanted.store(false, Relaxed);
+        if self.scheduler.has_room() { self.rotate(state) } else { Ok(()) }
+    }
+
+    /// Makes the memtables immutable and hands them to the scheduler, once it has room.
+    fn rotate(&self, state: &mut WriterState) -> Result<()> {
+        let size_bytes = state.memtables.size_bytes;
+        if size_bytes == 0 {
+            return Ok(());
+        }
+        self.scheduler.wait_for_room()?;
+        self.store.status.check_not_stopped()?;
+        let (next_log, last_ticket) = self.wal.rotate()?;
+        let full = &state.memtables;
+        let immutable = ImmutableMemtables {
+            log: full.log,
+            memtables: full.memtables().map(|(id, memtable)| (id, memtable.clone())).collect(),
+            last_seq: full.last_seq,
+            last_ticket,
+            awaited_sync: state.awaited_sync(&self.store),
+        };
+        state.memtables = full.successor(next_log);
+        state.paced_at_bytes = 0;
+        state.next_report_bytes = 0;
+        self.store.totals.active_memtable_bytes.set(0);
+        self.budget.iter().for_each(|budget| budget.begin_flush(size_bytes));
+
+        let log = immutable.log;
+        let wal = self.wal.clone();
+        let budget = self.budget.clone();
+        let work = move |control: &dyn JobControl| {
+            immutable.flush(&wal, control)?;
+            budget.iter().for_each(|budget| budget.end_flush(size_bytes));
+            Ok(())
+        };
+        self.scheduler.submit(Flush { log, size_bytes, work: Some(Box::new(work)) });
+        Ok(())
+    }
+}
+
+impl BudgetMember for Writer {
+    fn hurry_flush(&self, wants_another: bool) -> bool {
+        if wants_another {
+            match self.state.try_lock() {
+                Some(mut state) if self.store.status.check_writable().is_ok() => {
+                    // A failure stops writes, which is seen below.
+                    let _ = self.rotate_if_there_is_room(&mut state);
+                }
+                _ => self.ask_for_flush(),
+            }
+        }
+        self.scheduler.hurry();
+        self.store.status.failure().is_none()
+    }
+}
+
+/// The writes of one log segment that has ended.
+struct ImmutableMemtables {
+    log: u64,
+    memtables: Vec<(KeyspaceId, Memtable)>,
+    last_seq: Seq,
+    last_ticket: Ticket,
+    /// A sync that some of these writes wait for. They may not reach a table before it.
+    awaited_sync: Option<Ticket>,
+}
+
+impl ImmutableMemtables {
+    /// Puts tables in place of the log, and lists the next spare log.
+    fn flush(self, wal: &Wal, control: &dyn JobControl) -> Result<()> {
+        let store = &wal.store;
+        if let Some(ticket) = self.awaited_sync {
+            wal.publish_after_sync(ticket, self.last_seq)?;
+        }
+        let runs = Flusher::write_all(store, &self.memtables, control)?;
+        let written_bytes = runs.iter().map(|(_, run)| run.size_bytes()).sum();
+        store.totals.flushed_bytes.add(written_bytes);
+        let (spare_file, spare) = store.folder.create_log()?;
+        store.catalog.edit(|catalog| {
+            for (id, run) in runs {
+                if let Some(entry) = catalog.keyspaces.get_mut(&id) {
+                    run.add_to(entry, &store.folder);
+                }
+            }
+            catalog.logs.retain(|log| log.name.number != self.log);
+            catalog.logs.push(spare_file);
+            catalog.last_seq = catalog.last_seq.max(self.last_seq);
+            Ok(())
+        })?;
+        wal.release(self.log, self.last_ticket, spare);
+        tracing::debug!(folder = ?store.folder.path, written_bytes, "flushed");
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! The write-ahead log. Any failure of it stops writes.
+
+use std::sync::Arc;
+
+use seekless_sstable::Seq;
+use seekless_wal::{Log, Segment, Ticket, Urgency, WriteError};
+
+use crate::base::sync::Mutex;
+use crate::catalog::Store;
+use crate::fs::FileKind;
+use crate::{Error, Result};
+
+pub(super) struct Wal {
+    pub store: Arc<Store>,
+    log: Log,
+    /// The segment that the log goes on in. A rotation takes it, and its flush leaves the next.
+    spare: Mutex<Option<Segment>>,
+}
+
+impl Wal {
+    pub fn new(store: Arc<Store>, active: Segment, spare: Segment) -> Self {
+        Self { store, log: Log::new(active), spare: Mutex::new(Some(spare)) }
+    }
+
+    #[inline]
+    pub fn append(&self, record: &[u8], urgency: Urgency) -> Result<Ticket> {
+        self.log.append(record, urgency).map_err(|error| self.failed(error))
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.log.sync().map_err(|error| self.failed(error))
+    }
+
+    /// Makes the writes through `seq`, which are all that the log has, durable and then visible.
+    pub fn sync_and_publish(&self, seq: Seq) -> Result<()> {
+        self.sync()?;
+        self.store.snapshots.publish(seq);
+        Ok(())
+    }
+
+    /// Makes the writes through `seq` visible, once the record of `ticket` is durable.
+    pub fn publish_after_sync(&self, ticket: Ticket, seq: Seq) -> Result<()> {
+        self.log.sync_through(ticket).map_err(|error| self.failed(error))?;
+        self.store.snapshots.publish(seq);
+        Ok(())
+    }
+
+    /// Goes on in the spare segment. Returns its number, and the last ticket of the one that ended.
+    pub fn rotate(&self) -> Result<(u64, Ticket)> {
+        let spare = self.spare.lock().take().ok_or_else(|| self.store.status.closed())?;
+        let number = spare.id.number;
+        Ok((number, self.log.rotate(spare).map_err(|error| self.failed(error))?))
+    }
+
+    /// Lets go of the segment `number`, whose writes through `ticket` are in tables.
+    pub fn release(&self, number: u64, ticket: Ticket, spare: Segment) {
+        self.log.release(number, ticket);
+        *self.spare.lock() = Some(spare);
+    }
+
+    pub fn drop_spare(&self) {
+        *self.spare.lock() = None;
+    }
+
+    #[cold]
+    fn failed(&self, error: WriteError) -> Error {
+        let file = self.store.folder.path_of(FileKind::Log.numbered(error.segment));
+        self.store.status.stop_writes(Error::io("write", &file, error.source))
+    }
+}
