@@ -1,8 +1,16 @@
 //! Appending, and sharing syncs among concurrent writers.
 
+#[cfg(all(test, feature = "model-checks"))]
+mod model_checks;
+
 use std::io;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
+
+#[cfg(not(all(test, feature = "model-checks")))]
+use std::{sync::Condvar, sync::Mutex, sync::MutexGuard, time::Instant};
+#[cfg(all(test, feature = "model-checks"))]
+use {loom::sync::Condvar, loom::sync::Mutex, loom::sync::MutexGuard, model_checks::Instant};
 
 use crate::format::{Kind, RECORD_HEADER_BYTES, RecordHeader, SEGMENT_HEADER_BYTES};
 use crate::{MAX_PAYLOAD_BYTES, SegmentId};

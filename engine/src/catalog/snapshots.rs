@@ -1,13 +1,14 @@
 //! The instants that readers have asked to keep.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Release};
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use crossbeam_utils::CachePadded;
-
-use crate::base::sync::Mutex;
 use seekless_sstable::{Seq, Seqs};
 use smallvec::SmallVec;
+
+use crate::base::sync::Mutex;
+use crate::base::sync::atomic::AtomicU64;
 
 /// The instant that readers see now, and the earlier ones that snapshots hold.
 pub(crate) struct Snapshots {

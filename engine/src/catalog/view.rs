@@ -1,13 +1,17 @@
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Acquire, Ordering::Release};
+#[cfg(all(test, feature = "model-checks"))]
+mod model_checks;
 
-use crate::base::sync::Mutex;
-use arc_swap::{ArcSwap, Guard};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use arc_swap::Guard;
 use seekless_sstable::Seq;
 use smallvec::SmallVec;
 
 use super::{DeadRows, KeyspaceId, Levels, Settings, Snapshots, Tree};
 use crate::base::counters::Counters;
+use crate::base::sync::atomic::AtomicBool;
+use crate::base::sync::{ArcSwap, Mutex, thread};
 use crate::memtable::Memtable;
 use crate::{Error, Result};
 
@@ -120,7 +124,7 @@ impl KeyspaceState {
             if !view.superseded.load(Acquire) {
                 return (view, seq);
             }
-            std::thread::yield_now();
+            thread::yield_now();
         }
     }
 

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{self, Layout};
+use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -120,20 +121,31 @@ impl Drop for Block {
 /// Keeps an arena's memory alive.
 pub(super) type Blocks = Arc<Mutex<Vec<Block>>>;
 
-/// Hands out pieces of blocks. Blocks grow with the arena, so an idle keyspace costs little.
-pub(super) struct Arena {
+/// Hands out memory that is valid for `'a`. Blocks grow with the arena, so an idle keyspace costs
+/// little.
+pub(super) struct Arena<'a> {
     blocks: Blocks,
     next: NonNull<u8>,
     room_bytes: usize,
     used_bytes: usize,
+    memory: PhantomData<&'a [u8]>,
 }
 
 // SAFETY: `next` points into memory that `blocks` keeps alive, and that nobody else has been given.
-unsafe impl Send for Arena {}
+unsafe impl Send for Arena<'_> {}
 
-impl Arena {
-    pub fn new(blocks: Blocks) -> Self {
-        Self { blocks, next: NonNull::dangling(), room_bytes: 0, used_bytes: 0 }
+impl Arena<'_> {
+    /// # Safety
+    ///
+    /// A clone of `blocks` must live for as long as anything that is made in the arena is used.
+    pub unsafe fn new(blocks: Blocks) -> Self {
+        Self {
+            blocks,
+            next: NonNull::dangling(),
+            room_bytes: 0,
+            used_bytes: 0,
+            memory: PhantomData,
+        }
     }
 
     #[inline]
@@ -141,7 +153,7 @@ impl Arena {
         self.used_bytes
     }
 
-    /// Returns `len` bytes, aligned to 8, that are valid for as long as the [`Blocks`] live.
+    /// Returns `len` bytes, aligned to 8, that nobody else has.
     #[inline]
     pub fn allocate(&mut self, len: usize) -> NonNull<u8> {
         let len = len.next_multiple_of(8);

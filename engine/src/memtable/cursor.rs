@@ -1,4 +1,6 @@
-use std::ops::Bound::{Excluded, Included};
+//! Walking a memtable's keys in order.
+#![allow(unsafe_code)]
+
 use std::sync::Arc;
 
 use seekless_sstable::Seq;
@@ -11,42 +13,42 @@ use super::{MemtableRows, Versions};
 const PREFETCH_KEYS: usize = 6;
 
 /// A position among some of a memtable's keys. Each move returns whether it is on one.
+///
+/// As in [`MemtableRows`], `'static` stands for the life of the memtable, and no record leaves.
 pub(crate) struct MemtableCursor {
-    piece: Piece,
+    piece: Piece<'static>,
     /// The position in a frozen piece.
     index: usize,
     /// How many of the keys ahead have been prefetched. Most seeks are never followed that far.
     prefetched: usize,
-    current: Option<KeyRecord>,
+    current: Option<KeyRecord<'static>>,
     _memtable: Arc<MemtableRows>,
 }
 
 impl MemtableCursor {
-    pub(super) fn new(memtable: Arc<MemtableRows>, piece: Piece) -> Self {
+    /// # Safety
+    ///
+    /// The records of `piece` must be those of `memtable`.
+    pub(super) unsafe fn new(memtable: Arc<MemtableRows>, piece: Piece<'static>) -> Self {
         Self { piece, index: 0, prefetched: 0, current: None, _memtable: memtable }
     }
 
     #[inline]
     pub fn key(&self) -> &[u8] {
-        self.current.as_ref().map_or(&[], KeyRecord::key)
+        self.current.map_or(&[], KeyRecord::key)
     }
 
     /// The current key's versions that were written through `seq`.
     #[inline]
     pub fn versions(&self, seq: Seq) -> Versions<'_> {
-        Versions::through(self.current, seq)
+        self.current.map(|record| record.versions(seq)).unwrap_or_default()
     }
 
     /// Moves to the first key at or after `key` if `forward`, or else to the last key before it.
     /// `None` stands after every key.
     pub fn seek(&mut self, key: Option<&[u8]>, forward: bool) -> bool {
         self.current = match &self.piece {
-            Piece::Recent(recent) => match (key, forward) {
-                (Some(key), true) => recent.lower_bound(Included(key)).map(|entry| *entry),
-                (Some(key), false) => recent.upper_bound(Excluded(key)).map(|entry| *entry),
-                (None, true) => None,
-                (None, false) => recent.back().map(|entry| *entry),
-            },
+            Piece::Recent(recent) => recent.seek(key, forward),
             Piece::Frozen(keys) => {
                 let before = key.map_or(keys.records.len(), |key| keys.count_before(key));
                 self.index = before.wrapping_sub(usize::from(!forward));
@@ -60,10 +62,9 @@ impl MemtableCursor {
     #[inline]
     pub fn step(&mut self, forward: bool) -> bool {
         self.current = match &self.piece {
-            Piece::Recent(recent) => self.current.and_then(|current| match forward {
-                true => recent.lower_bound(Excluded(&current)).map(|entry| *entry),
-                false => recent.upper_bound(Excluded(&current)).map(|entry| *entry),
-            }),
+            Piece::Recent(recent) => {
+                self.current.and_then(|current| recent.neighbour(current, forward))
+            }
             Piece::Frozen(keys) => {
                 for steps in self.prefetched + 1..=PREFETCH_KEYS {
                     if let Some(ahead) = keys.records.get(moved(self.index, steps, forward)) {
@@ -82,8 +83,5 @@ impl MemtableCursor {
 /// An index before the start wraps round, and so is out of bounds like one past the end.
 #[inline]
 fn moved(index: usize, steps: usize, forward: bool) -> usize {
-    match forward {
-        true => index.wrapping_add(steps),
-        false => index.wrapping_sub(steps),
-    }
+    if forward { index.wrapping_add(steps) } else { index.wrapping_sub(steps) }
 }

@@ -4,13 +4,14 @@
 //! then publishes it. The old one stays, for readers that are still in it.
 #![allow(unsafe_code)]
 
-use std::sync::OnceLock;
+use std::marker::PhantomData;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 
 use super::IndexHash;
 use super::arena::Block;
 use super::record::{AtomicKeyRecord, KeyRecord};
+use crate::base::sync::atomic::{AtomicU64, AtomicUsize};
 
 const SLOTS: usize = 7;
 /// A new table is sized for this many keys a bucket, and replaced at the second number.
@@ -24,42 +25,27 @@ const MAX_TABLES: usize = 20;
 const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
 const COUNT_SHIFT: usize = 8 * SLOTS;
 
-/// One cache line. All zero bytes make an empty one.
+/// One cache line.
+#[derive(Default)]
 #[repr(C, align(64))]
-struct Bucket {
+struct Bucket<'a> {
     /// A byte of each record's hash, and in the top byte how many slots are used.
     tags: AtomicU64,
-    records: [AtomicKeyRecord; SLOTS],
+    records: [AtomicKeyRecord<'a>; SLOTS],
 }
 
-struct Table {
+struct Table<'a> {
     memory: Block,
     len: usize,
+    buckets: PhantomData<Bucket<'a>>,
 }
 
-pub(super) struct HashIndex {
-    tables: [OnceLock<Table>; MAX_TABLES],
+pub(super) struct HashIndex<'a> {
+    tables: [OnceLock<Table<'a>>; MAX_TABLES],
     current: AtomicUsize,
-    size_bytes: AtomicUsize,
 }
 
-impl HashIndex {
-    pub fn new(expected_keys: usize) -> Self {
-        let table = Table::new(expected_keys / USUAL_LOAD + 1);
-        let mut index = Self {
-            tables: Default::default(),
-            current: AtomicUsize::new(0),
-            size_bytes: AtomicUsize::new(size_of_val(table.buckets())),
-        };
-        index.tables[0] = table.into();
-        index
-    }
-
-    #[inline]
-    pub fn size_bytes(&self) -> usize {
-        self.size_bytes.load(Relaxed)
-    }
-
+impl<'a> HashIndex<'a> {
     #[inline]
     pub fn prefetch(&self, hash: IndexHash) {
         if let Some(table) = self.table() {
@@ -68,7 +54,7 @@ impl HashIndex {
     }
 
     #[inline]
-    pub fn find(&self, key: &[u8], hash: IndexHash) -> Option<KeyRecord> {
+    pub fn find(&self, key: &[u8], hash: IndexHash) -> Option<KeyRecord<'a>> {
         for bucket in self.table()?.probe(hash) {
             let tags = bucket.tags.load(Acquire);
             let used = (tags >> COUNT_SHIFT) as usize;
@@ -90,23 +76,57 @@ impl HashIndex {
         None
     }
 
-    /// Adds `record`, the latest of the memtable's `keys`. Only the writer may call this.
     #[inline]
-    pub fn insert(&self, record: KeyRecord, hash: IndexHash, keys: usize) {
-        if self.table().is_none_or(|table| keys > table.len * MAX_LOAD) {
-            self.grow(keys);
+    fn table(&self) -> Option<&Table<'a>> {
+        self.tables[self.current.load(Acquire)].get()
+    }
+}
+
+/// The one handle that can add to an index.
+pub(super) struct IndexWriter<'a> {
+    index: Arc<HashIndex<'a>>,
+    keys: usize,
+    size_bytes: usize,
+}
+
+impl<'a> IndexWriter<'a> {
+    pub fn new(expected_keys: usize) -> Self {
+        let table = Table::new(expected_keys / USUAL_LOAD + 1);
+        let size_bytes = size_of_val(table.buckets());
+        let mut index = HashIndex { tables: Default::default(), current: AtomicUsize::new(0) };
+        index.tables[0] = table.into();
+        Self { index: Arc::new(index), keys: 0, size_bytes }
+    }
+
+    pub fn index(&self) -> &Arc<HashIndex<'a>> {
+        &self.index
+    }
+
+    #[inline]
+    pub fn size_bytes(&self) -> usize {
+        self.size_bytes
+    }
+
+    /// Adds the record of a new key.
+    #[inline]
+    pub fn insert(&mut self, record: KeyRecord<'a>, hash: IndexHash) {
+        self.keys += 1;
+        if self.index.table().is_none_or(|table| self.keys > table.len * MAX_LOAD) {
+            self.grow();
         }
-        if let Some(table) = self.table() {
+        if let Some(table) = self.index.table() {
             table.insert(record, hash);
         }
     }
 
     #[cold]
-    fn grow(&self, keys: usize) {
-        let next = self.current.load(Relaxed) + 1;
-        let table = self.tables[next].get_or_init(|| Table::new(keys * GROWTH / MAX_LOAD + 1));
+    fn grow(&mut self) {
+        let index = &*self.index;
+        let next = index.current.load(Relaxed) + 1;
+        let len = self.keys * GROWTH / MAX_LOAD + 1;
+        let table = index.tables[next].get_or_init(|| Table::new(len));
         // Both tables are in the order of the hashes, so only the records miss the cache.
-        let records = || self.table().into_iter().flat_map(Table::records);
+        let records = || index.table().into_iter().flat_map(Table::records);
         let mut ahead = records().skip(PREFETCH_KEYS);
         for record in records() {
             if let Some(coming) = ahead.next() {
@@ -114,32 +134,30 @@ impl HashIndex {
             }
             table.insert(record, IndexHash::of(record.key()));
         }
-        self.size_bytes.fetch_add(size_of_val(table.buckets()), Relaxed);
-        self.current.store(next, Release);
-    }
-
-    #[inline]
-    fn table(&self) -> Option<&Table> {
-        self.tables[self.current.load(Acquire)].get()
+        self.size_bytes += size_of_val(table.buckets());
+        index.current.store(next, Release);
     }
 }
 
-impl Table {
+impl<'a> Table<'a> {
     fn new(len: usize) -> Self {
-        let memory = Block::new(len * size_of::<Bucket>());
-        // SAFETY: The block has room for `len` buckets, and nobody else has it.
-        unsafe { memory.start().cast::<Bucket>().write_bytes(0, len) };
-        Self { memory, len }
+        let memory = Block::new(len * size_of::<Bucket<'_>>());
+        let first = memory.start().cast::<Bucket<'a>>();
+        for place in 0..len {
+            // SAFETY: The block has room for `len` buckets, and nobody else has it.
+            unsafe { first.add(place).write(Bucket::default()) };
+        }
+        Self { memory, len, buckets: PhantomData }
     }
 
     #[inline]
-    fn buckets(&self) -> &[Bucket] {
-        // SAFETY: The block is aligned to a cache line, has room for `len` buckets and was
-        // zeroed. Buckets change only through their atomics.
+    fn buckets(&self) -> &[Bucket<'a>] {
+        // SAFETY: The block is aligned to a cache line, and `new` wrote `len` buckets in it.
+        // They change only through their atomics.
         unsafe { std::slice::from_raw_parts(self.memory.start().cast().as_ptr(), self.len) }
     }
 
-    fn records(&self) -> impl Iterator<Item = KeyRecord> {
+    fn records(&self) -> impl Iterator<Item = KeyRecord<'a>> {
         self.buckets().iter().flat_map(|bucket| &bucket.records).filter_map(AtomicKeyRecord::load)
     }
 
@@ -149,14 +167,14 @@ impl Table {
     }
 
     #[inline]
-    fn probe(&self, hash: IndexHash) -> impl Iterator<Item = &Bucket> {
+    fn probe(&self, hash: IndexHash) -> impl Iterator<Item = &Bucket<'a>> {
         let (before, from_home) = self.buckets().split_at(self.home(hash));
         from_home.iter().chain(before)
     }
 
     /// The load limit leaves some bucket with room.
     #[inline]
-    fn insert(&self, record: KeyRecord, hash: IndexHash) {
+    fn insert(&self, record: KeyRecord<'a>, hash: IndexHash) {
         for bucket in self.probe(hash) {
             let tags = bucket.tags.load(Relaxed);
             let used = (tags >> COUNT_SHIFT) as usize;

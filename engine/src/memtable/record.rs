@@ -1,8 +1,7 @@
 //! How keys and their versions lie in the arena.
 //!
-//! A [`KeyRecord`] is a pointer into a memtable's arena, with no lifetime. What makes that sound
-//! is a rule for the whole `memtable` module: a record is stored only inside its memtable, or
-//! beside an `Arc` of it, and never leaves the module.
+//! A record has the lifetime of the [`Arena`] that it was made in, and links only to records of
+//! that lifetime.
 //!
 //! Records are written whole before a release store publishes them, and only their atomic fields
 //! change afterwards.
@@ -13,18 +12,18 @@ use std::cmp::Ordering;
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU32};
 
 use seekless_sstable::{Form, Kind, Seq, Timestamp, Version, key};
 
 use super::arena::Arena;
-use super::rows::{MemtableRows, operand_allowance_for};
+use super::rows::operand_allowance_for;
+use crate::base::sync::atomic::{AtomicPtr, AtomicU32};
 
 /// The key's bytes follow.
 #[repr(C)]
-struct KeyHeader {
+struct KeyHeader<'a> {
     newest: AtomicPtr<VersionHeader>,
-    added_before: Option<KeyRecord>,
+    added_before: Option<KeyRecord<'a>>,
     operand_allowance: AtomicU32,
     key_len: u32,
 }
@@ -46,31 +45,36 @@ const SEQ_SHIFT: u32 = 3;
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
-struct Links {
-    older: Option<VersionRecord>,
+struct Links<'a> {
+    older: Option<VersionRecord<'a>>,
     /// The version whose number is this one's without its lowest set bit. These jumps let an old
     /// snapshot pass a hot key's newer versions in logarithmic time.
-    far: Option<VersionRecord>,
+    far: Option<VersionRecord<'a>>,
 }
 
+/// Keeps `'a` from being shortened. A key could otherwise be given a version from an arena that
+/// ends before it does.
+type Invariant<'a> = PhantomData<fn(&'a ()) -> &'a ()>;
+
+/// A key, with its versions.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub(super) struct KeyRecord(NonNull<KeyHeader>);
+pub(super) struct KeyRecord<'a>(NonNull<KeyHeader<'a>>, Invariant<'a>);
 
-// SAFETY: A record is immutable but for its atomics, and its memtable outlives it.
-unsafe impl Send for KeyRecord {}
+// SAFETY: A record is immutable but for its atomics.
+unsafe impl Send for KeyRecord<'_> {}
 // SAFETY: As above.
-unsafe impl Sync for KeyRecord {}
+unsafe impl Sync for KeyRecord<'_> {}
 
-impl KeyRecord {
+impl<'a> KeyRecord<'a> {
     #[inline]
     pub fn new(
-        arena: &mut Arena,
+        arena: &mut Arena<'a>,
         added_before: Option<Self>,
         key: &[u8],
         version: &Version<'_>,
     ) -> Self {
-        let header = arena.allocate(size_of::<KeyHeader>() + key.len()).cast::<KeyHeader>();
+        let header = arena.allocate(size_of::<KeyHeader<'_>>() + key.len()).cast::<KeyHeader<'a>>();
         let newest = VersionRecord::new(arena, None, version);
         let allowance = allowance_after(version, operand_allowance_for(0));
         // SAFETY: The arena just gave us aligned room for the header and the key.
@@ -83,12 +87,12 @@ impl KeyRecord {
             });
             ptr::copy_nonoverlapping(key.as_ptr(), header.add(1).cast().as_ptr(), key.len());
         }
-        Self(header)
+        Self(header, PhantomData)
     }
 
-    /// Adds a newer version, in the arena that holds this record. Returns the kind of the last.
+    /// Adds a newer version. Returns the kind of the last.
     #[inline]
-    pub fn push(self, arena: &mut Arena, version: &Version<'_>) -> Kind {
+    pub fn push(self, arena: &mut Arena<'a>, version: &Version<'_>) -> Kind {
         let older = self.newest();
         let newest = VersionRecord::new(arena, older, version);
         self.header().newest.store(newest.0.as_ptr(), Release);
@@ -103,12 +107,23 @@ impl KeyRecord {
     }
 
     #[inline]
-    pub fn key(&self) -> &[u8] {
+    pub fn key(self) -> &'a [u8] {
         // SAFETY: `new` wrote this many bytes after the header.
         unsafe {
             let start = self.0.add(1).cast().as_ptr();
             std::slice::from_raw_parts(start, self.header().key_len as usize)
         }
+    }
+
+    /// The versions that were written through `seq`.
+    #[inline]
+    pub fn versions(self, seq: Seq) -> Versions<'a> {
+        let mut next = self.newest();
+        while let Some(too_new) = next.filter(|version| version.seq() > seq) {
+            let Links { older, far } = too_new.links();
+            next = far.filter(|far| far.seq() > seq).or(older);
+        }
+        Versions { next }
     }
 
     /// Starts loading some cache lines: the key's, and then usually those of its first version.
@@ -130,13 +145,14 @@ impl KeyRecord {
     }
 
     #[inline]
-    fn newest(self) -> Option<VersionRecord> {
-        NonNull::new(self.header().newest.load(Acquire)).map(VersionRecord)
+    fn newest(self) -> Option<VersionRecord<'a>> {
+        let header = NonNull::new(self.header().newest.load(Acquire))?;
+        Some(VersionRecord(header, PhantomData))
     }
 
     #[inline]
-    fn header(&self) -> &KeyHeader {
-        // SAFETY: `new` wrote it, and the memtable is alive.
+    fn header(self) -> &'a KeyHeader<'a> {
+        // SAFETY: `new` wrote it, in memory that is valid for `'a`.
         unsafe { self.0.as_ref() }
     }
 }
@@ -149,61 +165,61 @@ fn allowance_after(version: &Version<'_>, before: u32) -> u32 {
     }
 }
 
-impl Borrow<[u8]> for KeyRecord {
+impl Borrow<[u8]> for KeyRecord<'_> {
     fn borrow(&self) -> &[u8] {
         self.key()
     }
 }
 
-impl Ord for KeyRecord {
+impl Ord for KeyRecord<'_> {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         key::compare(self.key(), other.key())
     }
 }
 
-impl PartialOrd for KeyRecord {
+impl PartialOrd for KeyRecord<'_> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for KeyRecord {
+impl PartialEq for KeyRecord<'_> {
     fn eq(&self, other: &Self) -> bool {
         self.key() == other.key()
     }
 }
 
-impl Eq for KeyRecord {}
+impl Eq for KeyRecord<'_> {}
 
-/// A place where the writer publishes a record. All zero bytes make an empty one.
+/// A place where the writer publishes a record.
 #[derive(Default)]
 #[repr(transparent)]
-pub(super) struct AtomicKeyRecord(AtomicPtr<KeyHeader>);
+pub(super) struct AtomicKeyRecord<'a>(AtomicPtr<KeyHeader<'a>>);
 
-impl AtomicKeyRecord {
+impl<'a> AtomicKeyRecord<'a> {
     #[inline]
-    pub fn load(&self) -> Option<KeyRecord> {
-        NonNull::new(self.0.load(Acquire)).map(KeyRecord)
+    pub fn load(&self) -> Option<KeyRecord<'a>> {
+        NonNull::new(self.0.load(Acquire)).map(|header| KeyRecord(header, PhantomData))
     }
 
     #[inline]
-    pub fn store(&self, record: KeyRecord) {
+    pub fn store(&self, record: KeyRecord<'a>) {
         self.0.store(record.0.as_ptr(), Release);
     }
 }
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-struct VersionRecord(NonNull<VersionHeader>);
+struct VersionRecord<'a>(NonNull<VersionHeader>, PhantomData<&'a [u8]>);
 
-impl VersionRecord {
+impl<'a> VersionRecord<'a> {
     #[inline]
-    fn new(arena: &mut Arena, older: Option<Self>, version: &Version<'_>) -> Self {
+    fn new(arena: &mut Arena<'a>, older: Option<Self>, version: &Version<'_>) -> Self {
         // A count that wrapped would hide the links. Past this one the jumps merely stop helping.
         let number = older.map_or(1, |older| older.header().number.saturating_add(1));
         let far = (0..number.trailing_zeros()).fold(older, |far, _| far?.links().far);
-        let links_len = older.map_or(0, |_| size_of::<Links>());
+        let links_len = older.map_or(0, |_| size_of::<Links<'_>>());
         let expiry_len = version.expires_at.map_or(0, |_| size_of::<Timestamp>());
         let value = version.bytes;
         let start =
@@ -226,13 +242,13 @@ impl VersionRecord {
             }
             let value_start = header.add(1).cast::<u8>().add(expiry_len);
             ptr::copy_nonoverlapping(value.as_ptr(), value_start.as_ptr(), value.len());
-            Self(header)
+            Self(header, PhantomData)
         }
     }
 
     #[inline]
-    fn header(&self) -> &VersionHeader {
-        // SAFETY: `new` wrote it, and the memtable is alive.
+    fn header(self) -> &'a VersionHeader {
+        // SAFETY: `new` wrote it, in memory that is valid for `'a`.
         unsafe { self.0.as_ref() }
     }
 
@@ -251,34 +267,19 @@ impl VersionRecord {
     }
 
     #[inline]
-    fn links(self) -> Links {
+    fn links(self) -> Links<'a> {
         match self.header().number {
             1 => Links::default(),
             // SAFETY: `new` wrote links just before every version but the first.
-            _ => unsafe { self.0.cast::<Links>().sub(1).read() },
+            _ => unsafe { self.0.cast::<Links<'a>>().sub(1).read() },
         }
     }
 }
 
 /// A key's versions in one memtable, newest first.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Versions<'a> {
-    next: Option<VersionRecord>,
-    memtable: PhantomData<&'a MemtableRows>,
-}
-
-impl Versions<'_> {
-    /// The caller must tie the lifetime to the memtable that holds `record`.
-    #[inline]
-    pub(super) fn through(record: Option<KeyRecord>, seq: Seq) -> Self {
-        let mut next = record.and_then(KeyRecord::newest);
-        while let Some(too_new) = next.filter(|version| version.seq() > seq) {
-            let Links { older, far } = too_new.links();
-            next = far.filter(|far| far.seq() > seq).or(older);
-        }
-        let memtable = PhantomData;
-        Self { next, memtable }
-    }
+    next: Option<VersionRecord<'a>>,
 }
 
 impl<'a> Iterator for Versions<'a> {
@@ -289,7 +290,7 @@ impl<'a> Iterator for Versions<'a> {
         let record = self.next?;
         self.next = record.links().older;
         let has_expiry = record.header().stamp & HAS_EXPIRY != 0;
-        // SAFETY: This reads what `VersionRecord::new` wrote, and the memtable outlives `'a`.
+        // SAFETY: This reads what `VersionRecord::new` wrote, in memory that is valid for `'a`.
         let (expires_at, bytes) = unsafe {
             let tail = record.0.add(1).cast::<Timestamp>();
             let value = tail.add(has_expiry.into()).cast().as_ptr();

@@ -3,14 +3,16 @@
 //! The latest few keys go into a small skip list, so that a scan after each write stays cheap. As
 //! that fills, it is frozen into flat sorted arrays, which are merged as they pile up.
 
+mod recent;
+
 use std::sync::{Arc, OnceLock};
 
-use crossbeam_skiplist::SkipSet;
 use seekless_sstable::KeyTree;
 use seekless_sstable::key::{compare, head, shared_len};
 use smallvec::SmallVec;
 
 use super::record::KeyRecord;
+use recent::RecentKeys;
 
 const MAX_RECENT_KEYS: usize = 128;
 /// Each array is more than this many times as long as the next.
@@ -18,23 +20,22 @@ const ARRAY_RATIO: usize = 8;
 
 /// Some of a memtable's keys. No key is in two pieces.
 #[derive(Clone)]
-pub(super) enum Piece {
-    /// Only ever added to, since `SkipSet` can hide a key that is being replaced.
-    Recent(Arc<SkipSet<KeyRecord>>),
-    Frozen(Arc<SortedKeys>),
+pub(super) enum Piece<'a> {
+    Recent(Arc<RecentKeys<'a>>),
+    Frozen(Arc<SortedKeys<'a>>),
 }
 
-pub(super) struct SortedKeys {
-    pub records: Vec<KeyRecord>,
+pub(super) struct SortedKeys<'a> {
+    pub records: Vec<KeyRecord<'a>>,
     /// The first key of each group. It is built at the first seek, so a flush makes none.
     groups: OnceLock<KeyTree>,
 }
 
-impl SortedKeys {
+impl<'a> SortedKeys<'a> {
     /// Each record is a cache miss. Those of one group load together, and only one is in the tree.
     const GROUP_KEYS: usize = 8;
 
-    fn new(records: Vec<KeyRecord>) -> Arc<Self> {
+    fn new(records: Vec<KeyRecord<'a>>) -> Arc<Self> {
         Arc::new(Self { records, groups: OnceLock::new() })
     }
 
@@ -69,22 +70,22 @@ impl SortedKeys {
 }
 
 #[derive(Default)]
-pub(super) struct Order {
+pub(super) struct Order<'a> {
     /// Longest first.
-    arrays: Vec<Arc<SortedKeys>>,
-    recent: Option<Arc<SkipSet<KeyRecord>>>,
+    arrays: Vec<Arc<SortedKeys<'a>>>,
+    recent: Option<Arc<RecentKeys<'a>>>,
     /// The key that had been added last when the order was last brought up to date.
-    ordered_through: Option<KeyRecord>,
+    ordered_through: Option<KeyRecord<'a>>,
 }
 
-impl Order {
-    pub fn pieces(&self) -> SmallVec<[Piece; 6]> {
+impl<'a> Order<'a> {
+    pub fn pieces(&self) -> SmallVec<[Piece<'a>; 6]> {
         let frozen = self.arrays.iter().cloned().map(Piece::Frozen);
         frozen.chain(self.recent.clone().map(Piece::Recent)).collect()
     }
 
     /// Takes in the keys that were added up to `last`.
-    pub fn catch_up(&mut self, last: Option<KeyRecord>) {
+    pub fn catch_up(&mut self, last: Option<KeyRecord<'a>>) {
         let known = std::mem::replace(&mut self.ordered_through, last);
         let added = || KeyRecord::added_since(known, last);
         let room = MAX_RECENT_KEYS - self.recent.as_ref().map_or(0, |recent| recent.len());
@@ -94,10 +95,10 @@ impl Order {
             }
             return;
         }
-        let headed = |record: KeyRecord| (head(record.key(), 0), record);
+        let headed = |record: KeyRecord<'a>| (head(record.key(), 0), record);
         let mut records: Vec<_> = added().map(headed).collect();
         if let Some(recent) = self.recent.take() {
-            records.extend(recent.iter().map(|entry| headed(*entry)));
+            records.extend(recent.iter().map(headed));
         }
         sort(&mut records);
         let mut newest = SortedKeys::new(records.iter().map(|(_, record)| *record).collect());
@@ -112,7 +113,7 @@ impl Order {
 
 /// Sorts distinct keys, each given with its first eight bytes. It compares such heads rather than
 /// keys, which would miss the cache, and gives each group that ties new heads from further on.
-fn sort(records: &mut [(u64, KeyRecord)]) {
+fn sort(records: &mut [(u64, KeyRecord<'_>)]) {
     // Each group comes with how many bytes its keys are known to share.
     let mut groups = vec![(records, 0)];
     while let Some((group, known)) = groups.pop() {
@@ -123,11 +124,12 @@ fn sort(records: &mut [(u64, KeyRecord)]) {
                 .iter()
                 .map(|(_, other)| shared_len(&first.key()[known..], &other.key()[known..]));
             let skip = known + shared.min().unwrap_or(0);
-            (tied.iter_mut()).for_each(|(slot, record)| *slot = head(record.key(), skip));
+            tied.iter_mut().for_each(|(slot, record)| *slot = head(record.key(), skip));
             // Heads are padded with zeros, so they cannot part keys that differ only by those.
-            match tied.iter().all(|(head, _)| *head == tied[0].0) {
-                true => tied.sort_unstable_by_key(|(_, record)| *record),
-                false => groups.push((tied, skip)),
+            if tied.iter().all(|(head, _)| *head == tied[0].0) {
+                tied.sort_unstable_by_key(|(_, record)| *record);
+            } else {
+                groups.push((tied, skip));
             }
         }
     }

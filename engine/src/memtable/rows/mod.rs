@@ -1,19 +1,28 @@
 //! The rows of a memtable: its keys, each with its versions.
+//!
+//! [`MemtableRows`] owns both the records and the memory that they lie in, and Rust has no name for
+//! that lifetime. So its private fields say `'static`, and each method gives out only what borrows
+//! from `self`, or a cursor that keeps `self` alive. The index, the order and the records are
+//! written for any lifetime, so the compiler checks that they keep nothing for longer.
+#![allow(unsafe_code)]
+
+#[cfg(all(test, feature = "model-checks"))]
+mod model_checks;
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::base::process::OnceBox;
-use crate::base::sync::Mutex;
 use seekless_filter::HyperLogLog;
 use seekless_sstable::{Kind, Seq, Version};
 
 use super::arena::{Arena, Blocks};
-use super::hash_index::HashIndex;
+use super::hash_index::{HashIndex, IndexWriter};
 use super::order::Order;
 use super::record::{AtomicKeyRecord, KeyRecord};
 use super::{MemtableCursor, Versions};
+use crate::base::process::OnceBox;
+use crate::base::sync::Mutex;
 
 /// What sorting takes for each key, counted against the write buffer in advance.
 const ORDER_BYTES_PER_KEY: usize = 16;
@@ -31,16 +40,16 @@ impl IndexHash {
 }
 
 pub(crate) struct MemtableRows {
-    index: HashIndex,
+    index: Arc<HashIndex<'static>>,
     /// The key added last. Each key links to the one added before it.
-    last_key: AtomicKeyRecord,
-    order: Mutex<Order>,
+    last_key: AtomicKeyRecord<'static>,
+    order: Mutex<Order<'static>>,
     keys: AtomicU64,
     deleted_keys: AtomicU64,
     newest_seq: AtomicU64,
     expiring: AtomicU64,
     /// A sketch of the keys, and the last key in it.
-    sketch: Mutex<(HyperLogLog, Option<KeyRecord>)>,
+    sketch: Mutex<(HyperLogLog, Option<KeyRecord<'static>>)>,
     /// What every [`KeyRecord`] here points into.
     _memory: Blocks,
 }
@@ -54,7 +63,7 @@ impl MemtableRows {
     /// The versions of `key` that were written through `seq`, newest first.
     #[inline]
     pub fn versions(&self, key: &[u8], hash: IndexHash, seq: Seq) -> Versions<'_> {
-        Versions::through(self.index.find(key, hash), seq)
+        self.index.find(key, hash).map(|record| record.versions(seq)).unwrap_or_default()
     }
 
     /// Cursors that between them cover each key now present once.
@@ -65,7 +74,8 @@ impl MemtableRows {
             order.pieces()
         };
         let rows = self.clone();
-        (pieces.into_iter()).map(move |piece| MemtableCursor::new(rows.clone(), piece))
+        // SAFETY: The pieces come from the order of these very rows.
+        pieces.into_iter().map(move |piece| unsafe { MemtableCursor::new(rows.clone(), piece) })
     }
 
     pub fn keys(&self) -> u64 {
@@ -102,15 +112,17 @@ impl MemtableRows {
 
 /// The one handle that can add to a memtable.
 pub(crate) struct RowWriter {
+    index: IndexWriter<'static>,
+    arena: Arena<'static>,
     rows: Arc<MemtableRows>,
-    arena: Arena,
 }
 
 impl RowWriter {
     pub fn new(expected_keys: usize) -> Self {
         let memory = Blocks::default();
+        let index = IndexWriter::new(expected_keys);
         let rows = MemtableRows {
-            index: HashIndex::new(expected_keys),
+            index: index.index().clone(),
             last_key: AtomicKeyRecord::default(),
             order: Mutex::default(),
             keys: AtomicU64::new(0),
@@ -120,8 +132,9 @@ impl RowWriter {
             sketch: Mutex::default(),
             _memory: memory.clone(),
         };
-        let (rows, arena) = (Arc::new(rows), Arena::new(memory));
-        Self { rows, arena }
+        // SAFETY: Records are kept only in `rows`, which holds the memory, or beside an `Arc` of it.
+        let arena = unsafe { Arena::new(memory) };
+        Self { index, arena, rows: Arc::new(rows) }
     }
 
     pub fn rows(&self) -> &Arc<MemtableRows> {
@@ -131,7 +144,7 @@ impl RowWriter {
     #[inline]
     pub fn size_bytes(&self) -> usize {
         let order_bytes = self.rows.keys() as usize * ORDER_BYTES_PER_KEY;
-        self.arena.used_bytes() + self.rows.index.size_bytes() + order_bytes
+        self.arena.used_bytes() + self.index.size_bytes() + order_bytes
     }
 
     /// Adds a plain `version`, which must be newer than all before it.
@@ -148,7 +161,7 @@ impl RowWriter {
                 let record = KeyRecord::new(&mut self.arena, rows.last_key.load(), key, version);
                 rows.last_key.store(record);
                 add(&rows.keys, 1);
-                rows.index.insert(record, hash, rows.keys() as usize);
+                self.index.insert(record, hash);
             }
         }
         add(&rows.deleted_keys, deleted_change);

@@ -2,16 +2,28 @@
 //!
 //! A user's function can panic under a lock, but never between two changes that belong together.
 //! These locks keep no table for the whole process, which a `fork` could leave locked for ever.
+//!
+//! Code that is model-checked takes its atomics from here too, so that the checks can swap them.
+
+#[cfg(all(test, feature = "model-checks"))]
+mod stand_ins;
 
 use std::ops::{Deref, DerefMut};
-use std::sync::{self, PoisonError, TryLockError};
+use std::sync::{PoisonError, TryLockError};
 use std::time::Duration;
+
+#[cfg(not(all(test, feature = "model-checks")))]
+pub(crate) use {arc_swap::ArcSwap, std::sync, std::thread};
+#[cfg(all(test, feature = "model-checks"))]
+pub(crate) use {loom::sync, loom::thread, stand_ins::ArcSwap};
+
+pub(crate) use sync::atomic;
 
 #[derive(Debug, Default)]
 pub(crate) struct Mutex<T>(sync::Mutex<T>);
 
 impl<T> Mutex<T> {
-    pub const fn new(value: T) -> Self {
+    pub fn new(value: T) -> Self {
         Self(sync::Mutex::new(value))
     }
 
