@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use fastrand::Rng;
 use seekless_sstable::Timestamp;
@@ -21,6 +22,7 @@ pub(super) enum Extent {
 }
 
 type PathFilter = dyn Fn(&Path) -> bool + Send;
+type SyncHook = dyn Fn(&Path) + Send + Sync;
 
 pub(super) struct Machine {
     pub disk: Disk,
@@ -40,6 +42,7 @@ pub(super) struct Machine {
     pub has_hard_links: bool,
     pub has_locks: bool,
     pub ignores_sync: Box<PathFilter>,
+    pub before_sync: Option<Arc<SyncHook>>,
 }
 
 impl Machine {
@@ -60,6 +63,7 @@ impl Machine {
             has_hard_links: true,
             has_locks: true,
             ignores_sync: Box::new(|_| false),
+            before_sync: None,
         }
     }
 

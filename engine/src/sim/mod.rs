@@ -173,6 +173,13 @@ impl Simulation {
     pub fn ignore_syncs(&self, is_ignored: impl Fn(&Path) -> bool + Send + 'static) {
         self.0.lock().ignores_sync = Box::new(is_ignored);
     }
+
+    /// Calls `hook` just before each sync of a file or folder, on the thread that syncs. A hook that
+    /// waits makes that sync slow while other threads go on using the machine. This lets a second
+    /// writer act between the first one's write and its sync.
+    pub fn before_syncs(&self, hook: impl Fn(&Path) + Send + Sync + 'static) {
+        self.0.lock().before_sync = Some(Arc::new(hook));
+    }
 }
 
 /// The disk. None of this counts as an operation.

@@ -46,6 +46,14 @@ impl Process {
         self.atomic(|machine| action(&mut machine.disk))
     }
 
+    /// The hook may wait for other threads, so the machine is not locked meanwhile.
+    fn announce_sync(&self, path: &Path) {
+        let hook = self.machine.lock().before_sync.clone();
+        if let Some(hook) = hook {
+            hook(path);
+        }
+    }
+
     fn handle(&self, path: &Path, file: SharedFile) -> Arc<Handle> {
         Arc::new(Handle { process: self.clone(), path: path.into(), file })
     }
@@ -105,6 +113,7 @@ impl Directory for OpenFolder {
     }
 
     fn sync(&self) -> io::Result<()> {
+        self.process.announce_sync(&self.path);
         self.process.atomic(|machine| {
             let folder = machine.disk.folder(&self.path)?;
             if !(machine.ignores_sync)(&self.path) {
@@ -199,6 +208,7 @@ impl WriteFile for Handle {
     }
 
     fn sync(&self) -> io::Result<()> {
+        self.process.announce_sync(&self.path);
         self.process.operate(|machine, extent| {
             match extent {
                 Extent::Part => self.file.lock().drop_dirty_pages(machine.random.bool()),

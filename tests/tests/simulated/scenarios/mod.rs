@@ -2,6 +2,7 @@
 
 mod disk;
 mod readers;
+mod slow_syncs;
 mod time;
 mod upgrade;
 mod writers;
