@@ -6,6 +6,7 @@ mod decode;
 mod encode;
 mod exercise;
 mod ids;
+mod invariants;
 mod mutate;
 mod specimens;
 
