@@ -55,7 +55,8 @@ impl BlockBuilder {
         if self.is_empty() {
             key.clone_into(&mut self.first_key);
         }
-        let (start, shared) = (self.rows.len(), shared_len(&self.first_key, key));
+        let start = self.rows.len();
+        let shared = shared_len(&self.first_key, key);
         put_varint(&mut self.rows, shared as u64);
         put_bytes(&mut self.rows, &key[shared..]);
         let outcome = write_stack(&mut self.rows);
@@ -186,9 +187,10 @@ impl Layout {
     pub fn row<'a>(&self, body: &'a [u8], index: usize) -> Result<(Row<'a>, usize), Malformed> {
         let (bytes, end) = row_at(body, self.row_start(body, index))?;
         let row = Row::decode(bytes)?;
-        match row.shared <= self.tags_start - HEADER_BYTES {
-            true => Ok((row, end)),
-            false => Err(Malformed("a row shares more than the block's first key")),
+        if row.shared <= self.tags_start - HEADER_BYTES {
+            Ok((row, end))
+        } else {
+            Err(Malformed("a row shares more than the block's first key"))
         }
     }
 }
@@ -210,12 +212,12 @@ impl<'a> Row<'a> {
 
 /// A key, made ready to be compared with the rows of one block.
 #[derive(Clone, Copy)]
-pub(crate) struct Probe<'a> {
+pub(crate) struct SoughtKey<'a> {
     shared: usize,
     suffix: &'a [u8],
 }
 
-impl<'a> Probe<'a> {
+impl<'a> SoughtKey<'a> {
     /// There is none for a `key` that is before all rows.
     #[inline]
     pub fn new(first_key: &[u8], key: &'a [u8]) -> Option<Self> {
@@ -248,7 +250,7 @@ pub(crate) fn find(
     // The first row loads while the directory is checked.
     candidates.peek();
     directory.check()?;
-    let probe = Probe::new(layout.first_key(directory.bytes), key);
+    let sought = SoughtKey::new(layout.first_key(directory.bytes), key);
     for start in candidates {
         // This length only says how much to copy. It is read again once it has been checked.
         let (_, end) = row_at(frame.body, start)?;
@@ -256,7 +258,7 @@ pub(crate) fn find(
         sectors.check()?;
         let (bytes, end) = row_at(sectors.bytes, start - sectors.start)?;
         let row = Row::decode(bytes)?;
-        if probe.is_some_and(|probe| probe.order_of(&row).is_eq()) {
+        if sought.is_some_and(|sought| sought.order_of(&row).is_eq()) {
             return Ok(Some(end - row.stack.len()..end));
         }
     }

@@ -2,12 +2,13 @@
 
 use std::cmp::Ordering;
 use std::ops::Range;
+use std::sync::Arc;
 
-use crate::block::{Layout, Probe};
+use crate::block::{Layout, SoughtKey};
 use crate::compression::{SLACK_BYTES, copy};
 use crate::frame::{self, Frame};
 use crate::source::ReadAhead;
-use crate::{KeyRange, Malformed, PlainRows, Result, Seq, Stack, Table};
+use crate::{KeyRange, Malformed, Result, SplitKey, Stack, Table, Version};
 
 /// A position among the rows of a table.
 ///
@@ -28,7 +29,7 @@ pub struct TableCursor {
     body_start: usize,
     layout: Layout,
     /// The keys that it keeps to, if not all.
-    bounds: Option<KeyRange>,
+    bounds: Option<Arc<KeyRange>>,
     /// The rows of the block that lie within them.
     rows: Range<usize>,
     row: usize,
@@ -58,8 +59,8 @@ impl TableCursor {
 
     /// Makes it pass over the rows outside `bounds`. It must then be placed again.
     pub fn keep_within(&mut self, bounds: Option<&KeyRange>) {
-        if self.bounds.as_ref() != bounds {
-            self.bounds = bounds.cloned();
+        if self.bounds.as_deref() != bounds {
+            self.bounds = bounds.cloned().map(Arc::new);
             self.layout = Layout::default();
         }
     }
@@ -75,8 +76,10 @@ impl TableCursor {
 
     /// Moves to the last row.
     pub fn last(&mut self, table: &Table) -> Result<bool> {
-        if let Some(end) = self.bounds.as_ref().and_then(|bounds| bounds.end.key()) {
-            return self.seek_within_bounds(table, &end.to_vec(), false);
+        if let Some(bounds) = self.bounds.clone()
+            && let Some(end) = bounds.end.key()
+        {
+            return self.seek_within_bounds(table, end, false);
         }
         self.read_ahead.change_file();
         self.step_to_block(table, table.index.blocks().checked_sub(1), false)
@@ -85,19 +88,20 @@ impl TableCursor {
     /// Starts loading what [`seek`](Self::seek) will read, so that seeks in several tables overlap.
     pub fn prefetch(&self, table: &Table, key: &[u8]) {
         if let Some(block) = table.index.find(key).filter(|&block| !self.holds(table, block)) {
-            (table.frames.source).prefetch(table.index.extent(block));
+            table.file.source.prefetch(table.index.extent(block));
         }
     }
 
     /// Moves to the first row at or after `key` if `forward`, or else to the last row before `key`.
     pub fn seek(&mut self, table: &Table, key: &[u8], forward: bool) -> Result<bool> {
-        let edge = self.bounds.as_ref().and_then(|bounds| {
-            let is_outside =
-                if forward { key < &bounds.start[..] } else { !bounds.end.is_after(key) };
-            let edge = if forward { Some(&bounds.start[..]) } else { bounds.end.key() };
-            edge.filter(|_| is_outside).map(<[u8]>::to_vec)
-        });
-        self.seek_within_bounds(table, edge.as_deref().unwrap_or(key), forward)
+        // A key outside the bounds stands for the bound that it lies beyond.
+        let bounds = self.bounds.clone();
+        let key = match &bounds {
+            None => key,
+            Some(bounds) if forward => key.max(&bounds.start),
+            Some(bounds) => bounds.end.key().map_or(key, |end| key.min(end)),
+        };
+        self.seek_within_bounds(table, key, forward)
     }
 
     fn seek_within_bounds(&mut self, table: &Table, key: &[u8], forward: bool) -> Result<bool> {
@@ -119,15 +123,15 @@ impl TableCursor {
         }
     }
 
-    /// How many rows of `table` lie in `range`. It takes each block's own word for its count, and
-    /// so shares little with a walk over those rows.
+    /// How many rows of `table` lie in `range`. It adds up the counts in the blocks' headers, so
+    /// it is an independent check on a walk over those rows.
     pub fn count_rows(table: &Table, range: &KeyRange) -> Result<u64> {
         let first = table.index.find(&range.start).unwrap_or(0);
         let end = match range.end.key() {
             Some(end) => table.index.find(end).map_or(0, |last| last + 1),
             None => table.index.blocks(),
         };
-        let mut edge = Self { bounds: Some(range.clone()), ..Self::default() };
+        let mut edge = Self { bounds: Some(Arc::new(range.clone())), ..Self::default() };
         let mut scratch = Vec::new();
         let mut rows = 0;
         for block in first..end {
@@ -136,7 +140,7 @@ impl TableCursor {
                 rows += edge.rows.len();
             } else {
                 let extent = table.index.extent(block);
-                let body = table.frames.read(extent.clone(), &mut scratch)?.body;
+                let body = table.file.read(extent.clone(), &mut scratch)?.body;
                 rows += Layout::decode(body).map_err(|fault| fault.at(extent.start))?.rows;
             }
         }
@@ -165,39 +169,45 @@ impl TableCursor {
         self.load_row()
     }
 
-    /// Adds the current row to `out`, if it is plain as of `seq`. Then adds those after it (or before
-    /// it, if not `forward`) for as long as they are plain too, lie in this block, and come
-    /// strictly before `bound` in that direction.
+    /// Offers `take` the current row's key and newest version, and then those of the rows after it
+    /// (or before it, if not `forward`). It stops when `take` returns false, at the block's end,
+    /// at a damaged row, or on reaching `bound`. This is much quicker than a step to each row.
     ///
-    /// The cursor ends on the last row added, and must be moved before it is read again.
+    /// The cursor ends on the last row taken. If it took any, it must move before it is read again.
     #[inline]
-    pub fn take_plain_rows(
+    pub fn offer_rows(
         &mut self,
         table: &Table,
-        seq: Seq,
         forward: bool,
         bound: Option<&[u8]>,
-        out: &mut PlainRows,
-    ) -> Option<()> {
-        let (body, layout) = (&self.frame[self.body_start..], self.layout);
-        let probe = bound.and_then(|bound| Probe::new(layout.first_key(body), bound));
-        let nearer = if forward { Ordering::Less } else { Ordering::Greater };
-        let (from_first_key, first) = (layout.starting_at_first_key(body), self.row);
+        mut take: impl FnMut(SplitKey<'_>, &Version<'_>) -> bool,
+    ) {
+        let body = &self.frame[self.body_start..];
+        let layout = self.layout;
+        let prefix = layout.starting_at_first_key(body);
+        let bound = bound.and_then(|bound| SoughtKey::new(layout.first_key(body), bound));
+        let short_of_bound = if forward { Ordering::Less } else { Ordering::Greater };
+        let first = self.row;
         let mut index = first;
-        while self.rows.contains(&index) && !out.is_full() {
-            let (row, row_end) = layout.row(body, index).ok()?;
-            if index != first && probe.is_some_and(|probe| probe.order_of(&row) != nearer) {
-                break;
+        while self.rows.contains(&index) {
+            let Ok((row, row_end)) = layout.row(body, index) else {
+                return;
+            };
+            if index != first && bound.is_some_and(|bound| bound.order_of(&row) != short_of_bound) {
+                return;
             }
-            let from_suffix = &body[row_end - row.stack.len() - row.suffix.len()..];
-            let key = [(from_first_key, row.shared), (from_suffix, row.suffix.len())];
-            let newest = table.stack(row.stack, 0).newest().filter(|newest| newest.seq <= seq)?;
-            out.push_parts(key, &newest)?;
+            let Some(newest) = table.stack(row.stack, 0).newest() else {
+                return;
+            };
+            let suffix_len = row.suffix.len();
+            let suffix = &body[row_end - row.stack.len() - suffix_len..];
+            if !take(SplitKey { prefix, prefix_len: row.shared, suffix, suffix_len }, &newest) {
+                return;
+            }
             self.row = index;
             prefetch_some(&mut self.coming, index, table);
             index = index.wrapping_add_signed(if forward { 1 } else { -1 });
         }
-        Some(())
     }
 
     /// Whether a step would read another block.
@@ -212,7 +222,8 @@ impl TableCursor {
         block: Option<usize>,
         forward: bool,
     ) -> Result<bool> {
-        let (index, source) = (&table.index, &table.frames.source);
+        let index = &table.index;
+        let source = &table.file.source;
         let Some(block) = block.filter(|&block| block < index.blocks()) else {
             return Ok(false);
         };
@@ -233,21 +244,26 @@ impl TableCursor {
 
     /// Whether the cursor's own checked copy is of this block.
     fn holds(&self, table: &Table, block: usize) -> bool {
-        self.layout.rows > 0 && (self.table_id, self.block) == (table.frames.id, block)
+        self.layout.rows > 0 && (self.table_id, self.block) == (table.file.id, block)
     }
 
     fn load_block(&mut self, table: &Table, block: usize) -> Result<()> {
         let extent = table.index.extent(block);
         let len = (extent.end - extent.start) as usize;
-        (self.block, self.block_offset, self.key_shared) = (block, extent.start, 0);
-        self.table_id = table.frames.id;
-        (self.layout, self.rows, self.row, self.stack) = (Layout::default(), 0..0, 0, 0..0);
+        self.block = block;
+        self.block_offset = extent.start;
+        self.key_shared = 0;
+        self.table_id = table.file.id;
+        self.layout = Layout::default();
+        self.rows = 0..0;
+        self.row = 0;
+        self.stack = 0..0;
         self.frame.resize(len + SLACK_BYTES, 0);
         let bytes = &mut self.frame[..len];
-        table.frames.source.read_at(extent.start, bytes)?;
+        table.file.source.read_at(extent.start, bytes)?;
 
         let damaged = |fault: Malformed| fault.at(extent.start);
-        let frame = Frame::new(bytes, frame::seed(table.frames.id, extent.start));
+        let frame = Frame::new(bytes, frame::seed(table.file.id, extent.start));
         let body = frame.and_then(|frame| frame.checked_body()).map_err(damaged)?;
         self.layout = Layout::decode(body).map_err(damaged)?;
         self.body_start = len - body.len();
@@ -263,7 +279,7 @@ impl TableCursor {
     fn load_row(&mut self) -> Result<bool> {
         let body = &self.frame[self.body_start..];
         let (row, row_end) =
-            (self.layout.row(body, self.row)).map_err(|fault| fault.at(self.block_offset))?;
+            self.layout.row(body, self.row).map_err(|fault| fault.at(self.block_offset))?;
         self.key_len = row.shared + row.suffix.len();
         if self.key.len() < self.key_len + SLACK_BYTES {
             self.key.resize(self.key_len + 2 * SLACK_BYTES, 0);
@@ -282,15 +298,17 @@ impl TableCursor {
     /// How many rows of the block have a key before `key`.
     fn count_before(&self, key: &[u8]) -> std::result::Result<usize, Malformed> {
         let body = &self.frame[self.body_start..];
-        let Some(probe) = Probe::new(self.layout.first_key(body), key) else {
+        let Some(sought) = SoughtKey::new(self.layout.first_key(body), key) else {
             return Ok(0);
         };
-        let (mut low, mut high) = (0, self.layout.rows);
+        let mut low = 0;
+        let mut high = self.layout.rows;
         while low < high {
             let middle = low.midpoint(high);
-            match probe.order_of(&self.layout.row(body, middle)?.0).is_lt() {
-                true => low = middle + 1,
-                false => high = middle,
+            if sought.order_of(&self.layout.row(body, middle)?.0).is_lt() {
+                low = middle + 1;
+            } else {
+                high = middle;
             }
         }
         Ok(low)
@@ -303,7 +321,7 @@ fn prefetch_some(coming: &mut Range<u64>, row: usize, table: &Table) {
     const ROWS: usize = 4;
     const BYTES: u64 = 512;
     if row.is_multiple_of(ROWS) && !coming.is_empty() {
-        table.frames.source.prefetch(coming.start..coming.start + BYTES);
+        table.file.source.prefetch(coming.start..coming.start + BYTES);
         coming.start += BYTES;
     }
 }

@@ -72,13 +72,13 @@ impl TableFilters {
     /// False if the table certainly has no row for the key with this hash.
     #[inline]
     pub fn may_contain(&self, hash: KeyHash) -> bool {
-        (self.keys.as_ref()).is_none_or(|filter| filter.contains_hash(hash))
+        self.keys.as_ref().is_none_or(|filter| filter.contains_hash(hash))
     }
 
     /// False if the table certainly has no row whose key starts with `prefix`.
     pub fn may_contain_prefix(&self, prefix: &[u8]) -> bool {
         self.prefixes.as_ref().is_none_or(|(rule, filter)| {
-            (rule.prefix_of(prefix)).is_none_or(|prefix| filter.contains(prefix))
+            rule.prefix_of(prefix).is_none_or(|prefix| filter.contains(prefix))
         })
     }
 
@@ -189,7 +189,7 @@ impl FilterBuilder {
             chunks.iter().for_each(|chunk| filter.insert_hashes(chunk));
             Ok(filter)
         };
-        let prefixes = (self.rule).map(|rule| build(&self.prefixes).map(|filter| (rule, filter)));
+        let prefixes = self.rule.map(|rule| build(&self.prefixes).map(|filter| (rule, filter)));
         Ok(TableFilters { keys: Some(build(&self.keys)?), prefixes: prefixes.transpose()? })
     }
 }

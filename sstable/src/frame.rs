@@ -40,7 +40,8 @@ pub(crate) fn seed(table_id: FileId, offset: u64) -> u32 {
 
 /// Appends a frame of `len` bytes. Its body is zeros until `fill` writes into it.
 pub(crate) fn write(out: &mut Vec<u8>, seed: u32, len: usize, fill: impl FnOnce(&mut [u8])) {
-    let (start, sectors) = (out.len(), sectors_in(len));
+    let start = out.len();
+    let sectors = sectors_in(len);
     out.extend((len as u32).to_le_bytes());
     out.resize(start + len, 0);
     let (checksums, body) = out[start + WORD_BYTES..].split_at_mut(sectors * WORD_BYTES);

@@ -52,10 +52,14 @@ impl Index {
     /// Decodes the index of blocks that fill the first `blocks_end` bytes of a file.
     pub fn decode(parser: &mut Parser<'_>, blocks_end: u32) -> Result<Self, Malformed> {
         const DAMAGED: Malformed = Malformed("the index does not fit the table");
-        let (mut edges, mut end) = (vec![0], 0);
-        let (mut keys, mut key_edges, mut last_key) = (Vec::new(), vec![0], 0..0);
+        let mut edges = vec![0];
+        let mut end = 0;
+        let mut keys = Vec::new();
+        let mut key_edges = vec![0];
+        let mut last_key = 0..0;
         for block in 0..parser.varint()? {
-            let (block_len, shared) = (parser.number::<u32>()?, parser.number()?);
+            let block_len = parser.number::<u32>()?;
+            let shared = parser.number()?;
             let suffix = parser.bytes()?;
             let replaced = keys[last_key.clone()].get(shared..).ok_or(DAMAGED)?;
             let rises = block == 0 || compare(replaced, suffix).is_lt();
@@ -94,9 +98,10 @@ impl Index {
     /// Where `block` lies in the file.
     #[inline]
     pub fn extent(&self, block: usize) -> Range<u64> {
-        match block < self.leading_pages {
-            true => (block * PAGE_BYTES) as u64..((block + 1) * PAGE_BYTES) as u64,
-            false => self.edges[block].into()..self.edges[block + 1].into(),
+        if block < self.leading_pages {
+            (block * PAGE_BYTES) as u64..((block + 1) * PAGE_BYTES) as u64
+        } else {
+            self.edges[block].into()..self.edges[block + 1].into()
         }
     }
 

@@ -18,7 +18,8 @@ pub fn compare(mut a: &[u8], mut b: &[u8]) -> Ordering {
         if x != y {
             return u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y));
         }
-        (a, b) = (a_rest, b_rest);
+        a = a_rest;
+        b = b_rest;
     }
     match a.iter().zip(b).find(|(x, y)| x != y) {
         Some((x, y)) => x.cmp(y),
@@ -100,8 +101,7 @@ impl KeyRange {
     /// Every key.
     #[inline]
     pub fn all() -> Self {
-        let (start, end) = (Bytes::default(), End::Unbounded);
-        Self { start, end }
+        Self { start: Bytes::default(), end: End::Unbounded }
     }
 
     /// The keys between two bounds.
@@ -164,6 +164,11 @@ impl KeyRange {
             start: (&self.start).min(&other.start).clone(),
             end: (&self.end).max(&other.end).clone(),
         }
+    }
+
+    /// The length of its two bounds together.
+    pub fn key_bytes(&self) -> usize {
+        self.start.len() + self.end.key().map_or(0, <[u8]>::len)
     }
 
     /// Appends the range to `out`.

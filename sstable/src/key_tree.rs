@@ -17,12 +17,12 @@ pub struct KeyTree {
     len: usize,
     first: Bytes,
     last: Bytes,
-    /// The root's level first.
-    levels: Vec<Level>,
+    /// The root's tier first.
+    tiers: Vec<Tier>,
 }
 
 #[derive(Debug)]
-struct Level {
+struct Tier {
     nodes: Vec<Node>,
     tails: Vec<u8>,
     /// Where each node's tails start, and where the last one's end.
@@ -37,7 +37,7 @@ struct Node([u32; FANOUT]);
 
 /// A search for one key in one index, half done.
 #[derive(Clone, Copy, Debug)]
-pub struct Approach(Progress);
+pub struct PartialSearch(Progress);
 
 #[derive(Clone, Copy, Debug)]
 enum Progress {
@@ -52,59 +52,61 @@ impl KeyTree {
             return Self::default();
         }
         let strides = std::iter::successors(Some(1), |stride| Some(stride * FANOUT));
-        let levels = strides.take_while(|&stride| stride < len);
-        let mut levels: Vec<_> = levels.map(|stride| Level::new(len, stride, &key_at)).collect();
-        levels.reverse();
-        Self { len, first: key_at(0).into(), last: key_at(len - 1).into(), levels }
+        let tiers = strides.take_while(|&stride| stride < len);
+        let mut tiers: Vec<_> = tiers.map(|stride| Tier::new(len, stride, &key_at)).collect();
+        tiers.reverse();
+        Self { len, first: key_at(0).into(), last: key_at(len - 1).into(), tiers }
     }
 
     /// How many of the keys are at or before `key`.
     #[inline]
     pub fn count_through(&self, key: &[u8]) -> usize {
-        self.count_from(self.approach(key), key)
+        self.finish_search(self.start_search(key), key)
     }
 
     /// The first half of a search. It starts loading the lowest node on the way to `key`, which is
     /// the one least likely to be in the cache, so that several searches can wait together.
     #[inline]
-    pub(crate) fn approach(&self, key: &[u8]) -> Approach {
+    pub(crate) fn start_search(&self, key: &[u8]) -> PartialSearch {
         // A key outside the tree's span may lack the root's prefix.
-        let (leaves, upper) = match self.levels.split_last() {
-            _ if compare(key, &self.first).is_lt() => return Approach(Progress::Count(0)),
-            Some(levels) if compare(key, &self.last).is_lt() => levels,
-            _ => return Approach(Progress::Count(self.len)),
+        let (leaves, upper) = match self.tiers.split_last() {
+            _ if compare(key, &self.first).is_lt() => return PartialSearch(Progress::Count(0)),
+            Some(tiers) if compare(key, &self.last).is_lt() => tiers,
+            _ => return PartialSearch(Progress::Count(self.len)),
         };
-        let leaf = upper.iter().fold(0, |node, level| level.child(node, key));
+        let leaf = upper.iter().fold(0, |node, tier| tier.child(node, key));
         seekless_filter::prefetch(&leaves.nodes[leaf]);
-        Approach(Progress::Leaf(leaf))
+        PartialSearch(Progress::Leaf(leaf))
     }
 
     /// The second half of the search for the same `key`.
     #[inline]
-    pub(crate) fn count_from(&self, Approach(progress): Approach, key: &[u8]) -> usize {
-        match progress {
+    pub(crate) fn finish_search(&self, search: PartialSearch, key: &[u8]) -> usize {
+        match search.0 {
             Progress::Count(count) => count,
-            Progress::Leaf(leaf) => 1 + self.levels[self.levels.len() - 1].child(leaf, key),
+            Progress::Leaf(leaf) => 1 + self.tiers[self.tiers.len() - 1].child(leaf, key),
         }
     }
 
     /// The memory that the tree takes.
     pub fn size_bytes(&self) -> usize {
-        let of_level = |Level { nodes, tails, tail_starts }: &Level| {
+        let of_tier = |Tier { nodes, tails, tail_starts }: &Tier| {
             size_of_val(&nodes[..]) + tails.len() + size_of_val(&tail_starts[..])
         };
-        self.levels.iter().map(of_level).sum::<usize>() + self.first.len() + self.last.len()
+        self.tiers.iter().map(of_tier).sum::<usize>() + self.first.len() + self.last.len()
     }
 }
 
-impl Level {
-    /// The level that holds every `stride`th key.
+impl Tier {
+    /// The tier that holds every `stride`th key.
     fn new<'a>(len: usize, stride: usize, key_at: impl Fn(usize) -> &'a [u8]) -> Self {
         let span = stride * FANOUT;
-        let (mut tails, mut tail_starts) = (Vec::new(), vec![0]);
+        let mut tails = Vec::new();
+        let mut tail_starts = vec![0];
         let node = |first: usize| {
             let skip = shared_len(key_at(first), key_at((first + span).min(len - 1)));
-            let (mut slots, mut previous) = ([u32::MAX; FANOUT], &[][..]);
+            let mut slots = [u32::MAX; FANOUT];
+            let mut previous = &[][..];
             for (slot, index) in slots.iter_mut().zip((first..len).step_by(stride)) {
                 let tail = &key_at(index)[skip..];
                 *slot = short_head(tail, 0);
@@ -122,11 +124,12 @@ impl Level {
         Self { nodes, tails, tail_starts }
     }
 
-    /// The place in this level of the last key of `node` that is at or before `key`.
+    /// The place in this tier of the last key of `node` that is at or before `key`.
     #[inline(always)]
     fn child(&self, node: usize, key: &[u8]) -> usize {
         let Node(slots) = &self.nodes[node];
-        let (skip, wanted) = (slots[0], short_head(key, slots[0] as usize));
+        let skip = slots[0];
+        let wanted = short_head(key, skip as usize);
         // Counting all sixteen slots and taking slot 0 back out lets the compiler use vectors.
         let below: u32 = slots.iter().map(|&head| u32::from(head < wanted)).sum();
         let slot = (below - u32::from(skip < wanted)) as usize;
@@ -151,7 +154,9 @@ fn last_through(tails: &[u8], wanted: &[u8]) -> usize {
     let rank = |shared: usize, next: Option<&u8>| {
         (shared << 9) + next.map_or(256, |&byte| usize::from(!byte))
     };
-    let (mut parser, mut matched, mut passed) = (Parser(tails), 0, 0);
+    let mut parser = Parser(tails);
+    let mut matched = 0;
+    let mut passed = 0;
     let mut wanted_rank = rank(0, wanted.first());
     while let (Ok(shared), Ok(rest)) = (parser.number(), parser.bytes()) {
         let tail_rank = rank(shared, rest.first());

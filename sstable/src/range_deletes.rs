@@ -1,8 +1,11 @@
-//! Deleted ranges of keys, cut into fragments that do not overlap.
+//! Range deletes (range tombstones), cut into fragments that do not overlap.
+
+use std::sync::OnceLock;
 
 use smallvec::SmallVec;
 
 use crate::encoding::{Parser, put_list, put_varint};
+use crate::joins::Joins;
 use crate::key::compare;
 use crate::{Bytes, End, KeyRange, Malformed, Seq};
 
@@ -18,30 +21,81 @@ pub struct Fragment {
     pub seqs: Seqs,
 }
 
+impl Fragment {
+    /// The newest of its deletes that a reader at `seq` sees.
+    #[inline]
+    pub fn newest_through(&self, seq: Seq) -> Option<Seq> {
+        self.seqs.get(self.seqs.partition_point(|&deleted_at| deleted_at > seq)).copied()
+    }
+
+    pub(crate) fn oldest(&self) -> Seq {
+        self.seqs.last().copied().unwrap_or(Seq::MAX)
+    }
+}
+
 /// A set of range deletes. Finding those that cover a key is one binary search.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct RangeDeletes(Vec<Fragment>);
+#[derive(Clone, Debug, Default)]
+pub struct RangeDeletes {
+    fragments: Vec<Fragment>,
+    seq_count: usize,
+    /// Built when a scan first jumps over a fragment.
+    joins: OnceLock<Joins>,
+}
+
+impl PartialEq for RangeDeletes {
+    fn eq(&self, other: &Self) -> bool {
+        self.fragments == other.fragments
+    }
+}
+
+impl Eq for RangeDeletes {}
 
 impl RangeDeletes {
     /// One delete.
     pub fn single(range: KeyRange, seq: Seq) -> Self {
-        let mut deletes = Self::default();
-        if !range.is_empty() {
-            deletes.push(range, Seqs::from_slice(&[seq]));
+        Self::in_parts([range], seq)
+    }
+
+    /// One delete of several ranges, which must be in order and must not overlap.
+    pub fn in_parts(parts: impl IntoIterator<Item = KeyRange>, seq: Seq) -> Self {
+        let parts = parts.into_iter();
+        let mut deletes = Self::new(Vec::with_capacity(parts.size_hint().0));
+        for part in parts.filter(|part| !part.is_empty()) {
+            deletes.push(part, Seqs::from_slice(&[seq]));
         }
         deletes
+    }
+
+    fn new(fragments: Vec<Fragment>) -> Self {
+        let seq_count = fragments.iter().map(|fragment| fragment.seqs.len()).sum();
+        Self { fragments, seq_count, joins: OnceLock::new() }
+    }
+
+    /// How many sequence numbers its fragments hold between them.
+    pub fn seq_count(&self) -> usize {
+        self.seq_count
+    }
+
+    /// About how much memory it takes. It visits every fragment.
+    pub fn size_bytes(&self) -> usize {
+        let slot_bytes = size_of::<Fragment>() + Joins::BYTES_PER_FRAGMENT;
+        let mut bytes = size_of::<Self>() + self.fragments.capacity() * slot_bytes;
+        for Fragment { range, seqs } in &self.fragments {
+            bytes += range.key_bytes() + seqs.capacity() * size_of::<Seq>();
+        }
+        bytes
     }
 
     /// The fragments, in key order.
     #[inline]
     pub fn fragments(&self) -> &[Fragment] {
-        &self.0
+        &self.fragments
     }
 
     /// Whether nothing is deleted.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.fragments.is_empty()
     }
 
     /// The fragment that holds `key`.
@@ -51,10 +105,22 @@ impl RangeDeletes {
         compare(&fragment.range.start, key).is_le().then_some(fragment)
     }
 
+    /// All the keys around `key` that are deleted, without a gap, for a reader at `seq`. `None` if
+    /// `key` itself is not.
+    pub fn deleted_around(&self, key: &[u8], seq: Seq) -> Option<KeyRange> {
+        let index = self.fragments.len() - self.ending_after(key).len();
+        let fragment = self.fragments.get(index).filter(|found| found.range.contains(key))?;
+        fragment.newest_through(seq)?;
+        let joins = self.joins.get_or_init(|| Joins::new(&self.fragments));
+        let first = &self.fragments[joins.reach(index, seq, false)];
+        let last = &self.fragments[joins.reach(index, seq, true)];
+        Some(first.range.hull(&last.range))
+    }
+
     /// The keys around `key` that the same deletes cover: its fragment, or the gap that it lies in.
     pub fn span_around(&self, key: &[u8]) -> (&[u8], Option<&[u8]>) {
         let rest = self.ending_after(key);
-        let before = self.0[..self.0.len() - rest.len()].last();
+        let before = self.fragments[..self.fragments.len() - rest.len()].last();
         match rest.first().map(|fragment| &fragment.range) {
             Some(range) if compare(&range.start, key).is_le() => (&range.start, range.end.key()),
             next => (
@@ -73,12 +139,12 @@ impl RangeDeletes {
     #[inline]
     fn ending_after(&self, key: &[u8]) -> &[Fragment] {
         let ended = |fragment: &Fragment| !fragment.range.end.is_after(key);
-        &self.0[self.0.partition_point(ended)..]
+        &self.fragments[self.fragments.partition_point(ended)..]
     }
 
     /// The smallest range that holds every fragment.
     pub fn hull(&self) -> Option<KeyRange> {
-        Some(self.0.first()?.range.hull(&self.0.last()?.range))
+        Some(self.fragments.first()?.range.hull(&self.fragments.last()?.range))
     }
 
     /// The part that lies within `range`.
@@ -90,11 +156,11 @@ impl RangeDeletes {
         clipped
     }
 
-    /// Both sets as one, in linear time. `thin` gets each fragment's sequence numbers, newest
+    /// Both sets as one, in linear time. `drop_unseen` gets each fragment's sequence numbers, newest
     /// first, and removes those that no reader needs.
-    pub fn union(&self, other: &Self, thin: impl Fn(&mut Seqs)) -> Self {
-        let mut union = Self(Vec::with_capacity(self.0.len() + other.0.len()));
-        let mut sides = [&self.0[..], &other.0[..]];
+    pub fn union(&self, other: &Self, drop_unseen: impl Fn(&mut Seqs)) -> Self {
+        let mut union = Self::new(Vec::with_capacity(self.fragments.len() + other.fragments.len()));
+        let mut sides = [&self.fragments[..], &other.fragments[..]];
         let mut done_before = Bytes::default();
         loop {
             // Most fragments overlap nothing, and are taken as they are.
@@ -109,9 +175,10 @@ impl RangeDeletes {
                         sides[side].split_first().filter(|(front, _)| is_alone(front))
                     {
                         let mut seqs = Seqs::from_slice(seqs);
-                        thin(&mut seqs);
+                        drop_unseen(&mut seqs);
                         union.push(range.clone(), seqs);
-                        (sides[side], has_taken) = (rest, true);
+                        sides[side] = rest;
+                        has_taken = true;
                     }
                 }
             }
@@ -125,7 +192,8 @@ impl RangeDeletes {
             };
             // The piece runs to the nearest place where a fragment starts or ends.
             let start = first.max(&done_before).clone();
-            let (mut end, mut seqs) = (End::Unbounded, Seqs::new());
+            let mut end = End::Unbounded;
+            let mut seqs = Seqs::new();
             for Fragment { range, seqs: own } in fronts() {
                 if range.start <= start {
                     seqs.extend_from_slice(own);
@@ -141,7 +209,7 @@ impl RangeDeletes {
             }
             done_before.assign(end.key().unwrap_or_default());
             seqs.sort_unstable_by(|a, b| b.cmp(a));
-            thin(&mut seqs);
+            drop_unseen(&mut seqs);
             union.push(KeyRange { start, end }, seqs);
         }
     }
@@ -149,17 +217,20 @@ impl RangeDeletes {
     /// The range must not be empty.
     #[inline(always)]
     fn push(&mut self, range: KeyRange, seqs: Seqs) {
-        match self.0.last_mut() {
+        match self.fragments.last_mut() {
             _ if seqs.is_empty() => {}
             Some(last) if last.seqs == seqs && last.range.end.key() == Some(&range.start) => {
                 last.range.end = range.end;
             }
-            _ => self.0.push(Fragment { range, seqs }),
+            _ => {
+                self.seq_count += seqs.len();
+                self.fragments.push(Fragment { range, seqs });
+            }
         }
     }
 
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
-        put_list(out, &self.0, |out, fragment| {
+        put_list(out, &self.fragments, |out, fragment| {
             fragment.range.encode(out);
             put_list(out, fragment.seqs.iter().copied(), put_varint);
         });
@@ -167,14 +238,16 @@ impl RangeDeletes {
 
     pub(crate) fn decode(parser: &mut Parser<'_>) -> Result<Self, Malformed> {
         let fragments: Vec<Fragment> = parser.list(|parser| {
-            let (range, seqs) = (KeyRange::decode(parser)?, parser.list(Parser::count)?);
+            let range = KeyRange::decode(parser)?;
+            let seqs = parser.list(Parser::count)?;
             Ok(Fragment { range, seqs })
         })?;
         let apart = fragments.is_sorted_by(|a, b| !a.range.end.is_after(&b.range.start));
         let falling = |seqs: &Seqs| !seqs.is_empty() && seqs.is_sorted_by(|a, b| a >= b);
-        match apart && fragments.iter().all(|fragment| falling(&fragment.seqs)) {
-            true => Ok(Self(fragments)),
-            false => Err(Malformed("range deletes are out of order")),
+        if apart && fragments.iter().all(|fragment| falling(&fragment.seqs)) {
+            Ok(Self::new(fragments))
+        } else {
+            Err(Malformed("range deletes are out of order"))
         }
     }
 }

@@ -7,9 +7,9 @@ use std::io::Write;
 use std::sync::Arc;
 
 use crate::block::Layout;
-use crate::frames::{Frames, Section};
 use crate::key::{MAX_KEY_BYTES, successor};
 use crate::table::decode_dictionary;
+use crate::table_file::{Section, TableFile};
 use crate::{
     Bytes, Dictionary, End, FileId, Form, KeyRange, Properties, RangeDeletes, Result, Source,
     Stack, TableSettings, TableWriter, ValuePointer, Version, decompress,
@@ -27,14 +27,14 @@ pub struct Recovery {
 /// The low half of a table's id, which is all that its checksums use, as two neighbouring frames
 /// imply it. It needs neither the end of the file nor a manifest.
 pub fn infer_table_id(source: Arc<dyn Source>) -> Option<FileId> {
-    let frames = Frames { source, id: 0 };
+    let file = TableFile { source, id: 0 };
     let mut scratch = Vec::new();
     let mut implied_at = |offset| {
-        let extent = frames.extent_at(offset).ok()?;
-        let id = frames.read(extent.clone(), &mut scratch).ok()?.implied_table_id(offset);
+        let extent = file.extent_at(offset).ok()?;
+        let id = file.read(extent.clone(), &mut scratch).ok()?.implied_table_id(offset);
         Some((id, extent.end))
     };
-    (0..frames.source.size_bytes()).find_map(|offset| {
+    (0..file.source.size_bytes()).find_map(|offset| {
         let (id, next) = implied_at(offset)?;
         (implied_at(next)?.0 == id).then_some(id)
     })
@@ -49,12 +49,12 @@ pub fn recover(
     out: impl Write,
     is_readable: &dyn Fn(&ValuePointer) -> bool,
 ) -> Result<Recovery> {
-    let frames = Frames { source, id };
-    let parts = walk(&frames);
+    let file = TableFile { source, id };
+    let parts = walk(&file);
     let offsets = || parts.iter().flatten().copied();
     macro_rules! find {
         ($section:expr, $decode:expr) => {
-            offsets().find_map(|mut at| frames.section(&mut at, $section, $decode).ok())
+            offsets().find_map(|mut at| file.section(&mut at, $section, $decode).ok())
         };
     }
     let properties = find!(Section::Properties, Properties::decode);
@@ -78,7 +78,7 @@ pub fn recover(
     };
     for part in &parts {
         match *part {
-            Some(offset) => copy.frame(&frames, offset)?,
+            Some(offset) => copy.frame(&file, offset)?,
             None => copy.in_gap = true,
         }
     }
@@ -89,8 +89,7 @@ pub fn recover(
     } else if properties.is_some_and(|properties| properties.keys == found_keys) {
         lost.clear();
     } else if copy.in_gap {
-        let (start, end) = (copy.next_key, End::Unbounded);
-        lost.push(KeyRange { start, end });
+        lost.push(KeyRange { start: copy.next_key, end: End::Unbounded });
     }
     lost.extend(unreadable);
     let range_deletes = range_deletes.unwrap_or_default();
@@ -100,17 +99,18 @@ pub fn recover(
 }
 
 /// The offset of each intact frame, with `None` for each stretch of damage.
-fn walk(frames: &Frames) -> Vec<Option<u64>> {
-    let size = frames.source.size_bytes();
+fn walk(file: &TableFile) -> Vec<Option<u64>> {
+    let size = file.source.size_bytes();
     let mut scratch = Vec::new();
     let mut end_of_intact_frame = |offset| {
-        let extent = frames.extent_at(offset).ok()?;
-        let frame = frames.read(extent.clone(), &mut scratch).ok()?;
+        let extent = file.extent_at(offset).ok()?;
+        let frame = file.read(extent.clone(), &mut scratch).ok()?;
         // The first sector rules out nearly every false start cheaply.
         frame.check_first_sector().and_then(|()| frame.checked_body()).ok()?;
         Some(extent.end)
     };
-    let (mut parts, mut offset) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut offset = 0;
     while offset < size {
         let end = end_of_intact_frame(offset);
         if end.is_some() || parts.last() != Some(&None) {
@@ -136,9 +136,9 @@ struct Copy<'a, W> {
 }
 
 impl<W: Write> Copy<'_, W> {
-    fn frame(&mut self, frames: &Frames, offset: u64) -> Result<()> {
+    fn frame(&mut self, file: &TableFile, offset: u64) -> Result<()> {
         let mut scratch = Vec::new();
-        let body = frames.read(frames.extent_at(offset)?, &mut scratch)?.body;
+        let body = file.read(file.extent_at(offset)?, &mut scratch)?.body;
         // Sections have no rows.
         let Ok(layout) = Layout::decode(body) else {
             return Ok(());

@@ -126,7 +126,8 @@ impl ReadAhead {
         if self.is_cold {
             self.request(source, extent, forward);
         } else if self.is_streak() {
-            let (mut watch, outcome) = (DiskWatch::start(), read());
+            let mut watch = DiskWatch::start();
+            let outcome = read();
             self.is_cold = watch.has_waited();
             return outcome;
         }
@@ -135,11 +136,15 @@ impl ReadAhead {
 
     fn request(&mut self, source: &dyn Source, extent: Range<u64>, forward: bool) {
         let window = (self.streak_bytes * 4).min(Self::MAX_WINDOW_BYTES);
-        let around = |reach: u64| match forward {
-            true => extent.start..(extent.end + reach).min(source.size_bytes()),
-            false => extent.start.saturating_sub(reach)..extent.end,
+        let around = |reach: u64| {
+            if forward {
+                extent.start..(extent.end + reach).min(source.size_bytes())
+            } else {
+                extent.start.saturating_sub(reach)..extent.end
+            }
         };
-        let (soon, wanted) = (around(window / 2), around(window));
+        let soon = around(window / 2);
+        let wanted = around(window);
         if self.requested.start <= soon.start && soon.end <= self.requested.end {
             return;
         }

@@ -7,11 +7,11 @@ use seekless_filter::KeyHash;
 
 use crate::encoding::Parser;
 use crate::frame::{Frame, SectorCopy};
-use crate::frames::{Frames, Section};
 use crate::index::Index;
+use crate::table_file::{Section, TableFile};
 use crate::trailer::{Trailer, content_id};
 use crate::{
-    Approach, Dictionary, FileId, KeyRange, Malformed, Properties, RangeDeletes, Result, Seq,
+    Dictionary, FileId, KeyRange, Malformed, PartialSearch, Properties, RangeDeletes, Result, Seq,
     Sketches, Source, Stack, TableCursor, TableFilters, block,
 };
 
@@ -35,7 +35,7 @@ const SAMPLED_BLOCKS: usize = 8;
 /// replace them.
 pub struct Table {
     id: FileId,
-    pub(crate) frames: Frames,
+    pub(crate) file: TableFile,
     frames_end: u64,
     /// What a row takes on average.
     row_bytes: usize,
@@ -81,21 +81,21 @@ impl Table {
             source.read_at(frames_end, &mut id)?;
         }
 
-        let frames = Frames { source, id: u64::from_le_bytes(id) };
+        let file = TableFile { source, id: u64::from_le_bytes(id) };
         let at = &mut u64::from(blocks_end);
-        let properties = frames.section(at, Section::Properties, Properties::decode)?;
-        let dictionary = frames.section(at, Section::Dictionary, decode_dictionary)?;
-        let range_deletes = frames.section(at, Section::RangeDeletes, RangeDeletes::decode)?;
-        let sketches = frames.section(at, Section::Sketches, Sketches::decode)?;
-        let (rows, index) = frames.section(at, Section::Index, |parser| {
+        let properties = file.section(at, Section::Properties, Properties::decode)?;
+        let dictionary = file.section(at, Section::Dictionary, decode_dictionary)?;
+        let range_deletes = file.section(at, Section::RangeDeletes, RangeDeletes::decode)?;
+        let sketches = file.section(at, Section::Sketches, Sketches::decode)?;
+        let (rows, index) = file.section(at, Section::Index, |parser| {
             let rows = parser.option(KeyRange::decode)?;
             Ok((rows, Index::decode(parser, blocks_end)?))
         })?;
         let range = hull(rows, &range_deletes).ok_or_else(|| damaged("the table is empty"))?;
         let row_bytes = index.end() / properties.keys.max(1);
         Ok(Self {
-            id: if has_id { frames.id } else { sampled_id(&frames, &index, *at)? },
-            frames,
+            id: if has_id { file.id } else { sampled_id(&file, &index, *at)? },
+            file,
             frames_end,
             row_bytes: row_bytes as usize,
             base_seq: 0,
@@ -123,7 +123,7 @@ impl Table {
     /// Loads the filters that the table was written with.
     pub fn read_filters(&self) -> Result<TableFilters> {
         let at = &mut { self.filters_offset };
-        (self.frames).section(at, Section::Filters, TableFilters::decode)
+        self.file.section(at, Section::Filters, TableFilters::decode)
     }
 
     /// The smallest range that holds the table's rows and range deletes.
@@ -167,7 +167,7 @@ impl Table {
 
     /// The length of the file.
     pub fn size_bytes(&self) -> u64 {
-        self.frames.source.size_bytes()
+        self.file.source.size_bytes()
     }
 
     /// The memory that the index, dictionary and sketches take.
@@ -215,19 +215,19 @@ impl Table {
     /// Finds the block that may hold `key`, from memory.
     #[inline]
     pub fn locate(&self, key: &[u8]) -> Option<BlockPlace> {
-        self.locate_from(self.approach(key), key)
+        self.finish_locate(self.start_locate(key), key)
     }
 
     /// The first half of [`locate`](Self::locate). It starts loading what the second needs.
     #[inline]
-    pub fn approach(&self, key: &[u8]) -> Approach {
-        self.index.separators.approach(key)
+    pub fn start_locate(&self, key: &[u8]) -> PartialSearch {
+        self.index.separators.start_search(key)
     }
 
     /// The second half, for the same `key`.
     #[inline]
-    pub fn locate_from(&self, approach: Approach, key: &[u8]) -> Option<BlockPlace> {
-        let block = self.index.separators.count_from(approach, key).checked_sub(1)?;
+    pub fn finish_locate(&self, search: PartialSearch, key: &[u8]) -> Option<BlockPlace> {
+        let block = self.index.separators.finish_search(search, key).checked_sub(1)?;
         Some(BlockPlace { extent: self.index.extent(block) })
     }
 
@@ -235,7 +235,7 @@ impl Table {
     /// waits for the disk.
     #[inline]
     pub fn prefetch_front(&self, place: &BlockPlace) {
-        self.frames.source.prefetch(place.extent.start..place.extent.start + BLOCK_FRONT_BYTES);
+        self.file.source.prefetch(place.extent.start..place.extent.start + BLOCK_FRONT_BYTES);
     }
 
     /// Starts loading a block's front, and where a row with this hash most likely lies. A right
@@ -247,7 +247,7 @@ impl Table {
         let rows = extent.start + BLOCK_FRONT_BYTES / 2..extent.end;
         let guess = rows.start + rows.end.saturating_sub(rows.start) * u64::from(hash.tag()) / 256;
         let start = guess.saturating_sub(GUESS_REACH_BYTES).max(extent.start + BLOCK_FRONT_BYTES);
-        self.frames.source.prefetch(start..(guess + GUESS_REACH_BYTES).min(extent.end));
+        self.file.source.prefetch(start..(guess + GUESS_REACH_BYTES).min(extent.end));
     }
 
     /// Starts loading the row with this hash into the processor's cache. It reads the block's
@@ -255,7 +255,7 @@ impl Table {
     #[inline]
     pub fn prefetch_row(&self, place: &BlockPlace, hash: KeyHash) {
         let extent = place.extent.start as usize..place.extent.end as usize;
-        if let Some(bytes) = self.frames.source.mapped().and_then(|file| file.get(extent))
+        if let Some(bytes) = self.file.source.mapped().and_then(|mapped| mapped.get(extent))
             && let Ok(frame) = Frame::new(bytes, 0)
         {
             block::prefetch_row(&frame, hash.tag(), self.row_bytes);
@@ -264,7 +264,7 @@ impl Table {
 
     /// Asks the disk to start reading the block at `place`.
     pub fn will_need(&self, place: &BlockPlace) {
-        self.frames.source.will_need(place.extent.clone());
+        self.file.source.will_need(place.extent.clone());
     }
 
     /// The versions of `key` in the block at `place`.
@@ -277,7 +277,7 @@ impl Table {
         buffer: &'a mut RowBuffer,
     ) -> Result<Option<Stack<'a>>> {
         let offset = place.extent.start;
-        let frame = self.frames.read(place.extent.clone(), &mut buffer.block)?;
+        let frame = self.file.read(place.extent.clone(), &mut buffer.block)?;
         let stack = block::find(&frame, key, hash.tag(), self.row_bytes, &mut buffer.row)
             .map_err(|fault| fault.at(offset))?;
         Ok(stack.map(|stack| self.stack(&buffer.row[stack], offset)))
@@ -296,9 +296,10 @@ impl Table {
 
     /// Checks the stored count of keys against the number that a walk of the table found.
     pub fn check_key_count(&self, found: u64) -> Result<()> {
-        match found == self.properties.keys {
-            true => Ok(()),
-            false => Err(Malformed("the table's key count is wrong").at(self.index.end())),
+        if found == self.properties.keys {
+            Ok(())
+        } else {
+            Err(Malformed("the table's key count is wrong").at(self.index.end()))
         }
     }
 
@@ -310,7 +311,8 @@ impl Table {
         let mut keys = 0;
         let mut on_row = cursor.first(self)?;
         while on_row {
-            let (key, stack) = (cursor.key(), cursor.stack(self));
+            let key = cursor.key();
+            let stack = cursor.stack(self);
             let found = self.get(key, KeyHash::of(key), &mut buffer)?;
             if !self.range.contains(key) || found.is_none_or(|found| found.rest != stack.rest) {
                 return Err(Malformed("a row is out of its place").at(stack.offset));
@@ -322,9 +324,9 @@ impl Table {
         self.check_key_count(keys)?;
         let mut offset = 0;
         while offset < self.frames_end {
-            let extent = self.frames.extent_at(offset)?;
-            let frame = self.frames.read(extent.clone(), &mut buffer.block)?;
-            (frame.check_every_sector()).map_err(|fault| fault.at(offset))?;
+            let extent = self.file.extent_at(offset)?;
+            let frame = self.file.read(extent.clone(), &mut buffer.block)?;
+            frame.check_every_sector().map_err(|fault| fault.at(offset))?;
             offset = extent.end;
         }
         Ok(())
@@ -333,20 +335,20 @@ impl Table {
 
 /// An id made of the table's length and the checksums of some blocks and of the sections before
 /// `filters_offset`. Reading every block's would take as long as reading the table.
-fn sampled_id(frames: &Frames, index: &Index, filters_offset: u64) -> Result<FileId> {
+fn sampled_id(file: &TableFile, index: &Index, filters_offset: u64) -> Result<FileId> {
     let stride = index.blocks().div_ceil(SAMPLED_BLOCKS).max(1);
     let mut extents: Vec<_> =
         (0..index.blocks()).step_by(stride).map(|block| index.extent(block)).collect();
     let mut offset = index.end();
     while offset < filters_offset {
-        offset = extents.push_mut(frames.extent_at(offset)?).end;
+        offset = extents.push_mut(file.extent_at(offset)?).end;
     }
     let mut hasher = crc32fast::Hasher::new();
     let mut scratch = Vec::new();
     for extent in extents {
-        hasher.update(&frames.read(extent, &mut scratch)?.stored_checksum().to_le_bytes());
+        hasher.update(&file.read(extent, &mut scratch)?.stored_checksum().to_le_bytes());
     }
-    Ok(content_id(frames.source.size_bytes(), hasher.finalize().into()))
+    Ok(content_id(file.source.size_bytes(), hasher.finalize().into()))
 }
 
 pub(crate) fn hull(rows: Option<KeyRange>, range_deletes: &RangeDeletes) -> Option<KeyRange> {

@@ -79,7 +79,7 @@ impl<W: Write> ValueFileWriter<W> {
 
     /// Stores `value`.
     pub fn add(&mut self, value: &[u8]) -> Result<ValuePointer> {
-        let compressed = (self.compressor.as_mut()).and_then(|compressor| compressor.shrink(value));
+        let compressed = self.compressor.as_mut().and_then(|compressor| compressor.shrink(value));
         let stored = compressed.unwrap_or(value);
         let pointer = ValuePointer {
             file: self.number,
@@ -167,7 +167,8 @@ impl ValueFile {
     /// Checks every byte of the file.
     pub fn verify(&self) -> Result<()> {
         const PIECE_BYTES: u64 = 1 << 20;
-        let (mut hasher, mut scratch) = (crc32fast::Hasher::new(), Vec::new());
+        let mut hasher = crc32fast::Hasher::new();
+        let mut scratch = Vec::new();
         for start in (0..self.values_bytes).step_by(PIECE_BYTES as usize) {
             let piece = start..(start + PIECE_BYTES).min(self.values_bytes);
             self.source.will_need(piece.start..(piece.end + PIECE_BYTES).min(self.values_bytes));

@@ -87,9 +87,10 @@ impl<'a> Version<'a> {
         if let Some(expires_at) = self.expires_at {
             put_varint(out, expires_at.get());
         }
-        match has_older {
-            true => put_bytes(out, self.bytes),
-            false => out.extend_from_slice(self.bytes),
+        if has_older {
+            put_bytes(out, self.bytes);
+        } else {
+            out.extend_from_slice(self.bytes);
         }
     }
 }
@@ -143,7 +144,8 @@ impl<'a> Stack<'a> {
             SEPARATED => Form::Separated,
             _ => return Err(UNKNOWN),
         };
-        let (mut seq, mut expires_at) = (self.base_seq, None);
+        let mut seq = self.base_seq;
+        let mut expires_at = None;
         if flags & HAS_SEQ != 0 {
             seq = parser.count()?;
         }

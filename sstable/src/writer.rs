@@ -5,11 +5,11 @@ use std::io::Write;
 use crate::block::BlockBuilder;
 use crate::compression::{Compressor, SAMPLE_BYTES, choose_dictionary};
 use crate::encoding::{put_bytes, put_option};
-use crate::frames::Section;
 use crate::index::IndexBuilder;
 use crate::key::{MAX_KEY_BYTES, compare, shared_len};
 use crate::properties::Tally;
 use crate::table::{MAGIC, PAGE_BYTES};
+use crate::table_file::Section;
 use crate::trailer::Trailer;
 use crate::{
     Bytes, Dictionary, Error, FileId, FilterBuilder, Form, KeyRange, Malformed, PrefixRule,
@@ -124,7 +124,8 @@ impl<W: Write> TableWriter<W> {
         let dictionary = self.compressor.as_ref().map(Compressor::dictionary);
         let filters = self.filters.finish(filter_bits_per_key)?;
 
-        let (blocks_end, file) = (self.file.offset.into(), &mut self.file);
+        let blocks_end = self.file.offset.into();
+        let file = &mut self.file;
         file.section(Section::Properties, |out| properties.encode(out))?;
         file.section(Section::Dictionary, |out| {
             put_option(out, dictionary.map(Dictionary::as_bytes), put_bytes);
@@ -170,9 +171,10 @@ impl<W: Write> TableWriter<W> {
 
         let len_before = self.block.frame_len();
         let starts_table = self.block.is_empty();
-        let (compressor, plain) = (&mut self.compressor, &mut self.plain);
+        let compressor = &mut self.compressor;
+        let plain = &mut self.plain;
         let write_stack = |out: &mut _| encode_stack(versions, compressor, plain, out);
-        (self.block.push(key, hash.tag(), write_stack)).map_err(bad_value)?;
+        self.block.push(key, hash.tag(), write_stack).map_err(bad_value)?;
         if starts_table {
             self.first_key.assign(key);
             key.clone_into(&mut self.separator);
@@ -205,7 +207,7 @@ impl<W: Write> TableWriter<W> {
     }
 
     fn end_block(&mut self, frame_len: usize) -> Result<()> {
-        (self.file).frame(|out, seed| self.block.finish(out, seed, frame_len))?;
+        self.file.frame(|out, seed| self.block.finish(out, seed, frame_len))?;
         self.index.push(&self.separator, frame_len);
         Ok(())
     }
@@ -247,13 +249,15 @@ fn encode_stack(
             && !(compressor.as_mut()).is_some_and(|compressor| compressor.can_carry(dictionary))
         {
             decompress(version.bytes, dictionary, plain)?;
-            (version.form, version.bytes) = (Form::Plain, &plain[..]);
+            version.form = Form::Plain;
+            version.bytes = &plain[..];
         }
         if let (Form::Plain, Some(compressor)) = (version.form, &mut *compressor)
             && let Some(bytes) = compressor.shrink(version.bytes)
         {
             // Only the flag is stored. A reader supplies the table's dictionary.
-            (version.form, version.bytes) = (Form::Compressed(Dictionary::EMPTY), bytes);
+            version.form = Form::Compressed(Dictionary::EMPTY);
+            version.bytes = bytes;
         }
         version.encode(index + 1 < versions.len(), out);
     }

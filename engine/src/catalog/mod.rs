@@ -20,7 +20,7 @@ pub(crate) use contents::{Catalog, KeyspaceEntry};
 pub(crate) use current::CurrentCatalog;
 pub(crate) use dead_rows::{DEAD_ROWS_PER_JOB, DeadRows};
 pub(crate) use files::{LiveTable, LiveValues, TableFile};
-pub(crate) use levels::{Levels, newest_through};
+pub(crate) use levels::{Cover, Levels};
 pub(crate) use manifest::{KeyspaceRecord, Manifest, TableRecord};
 pub(crate) use run::Run;
 pub use settings::DEFAULT_KEYSPACE;

@@ -32,8 +32,7 @@ pub struct Cursor {
 
 impl Cursor {
     pub(super) fn new(keyspace: &Keyspace, scan: Scan) -> Self {
-        let keyspace = keyspace.clone();
-        Self { scan, keyspace }
+        Self { scan, keyspace: keyspace.clone() }
     }
 
     /// Moves to the first row whose key is `key` or greater.
@@ -95,10 +94,7 @@ impl Cursor {
 
     #[inline(always)]
     fn outcome(&self, on_row: bool) -> Result<Option<Row<'_>>> {
-        match on_row {
-            true => Ok(Some(self.scan.row())),
-            false => self.scan.check().map(|()| None),
-        }
+        if on_row { Ok(Some(self.scan.row())) } else { self.scan.check().map(|()| None) }
     }
 }
 

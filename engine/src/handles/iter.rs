@@ -44,20 +44,18 @@ impl Iter {
         if self.has_ended {
             return None;
         }
-        let (scan, other) = match forward {
-            true => (&mut self.front, self.back.as_deref()),
-            false => {
-                let back = self.back.get_or_insert_with(|| Box::new(self.front.restarted()));
-                (&mut **back, Some(&self.front))
-            }
+        let (scan, other_end) = if forward {
+            (&mut self.front, self.back.as_deref())
+        } else {
+            let back = self.back.get_or_insert_with(|| Box::new(self.front.restarted()));
+            (&mut **back, Some(&self.front))
         };
         let on_row = scan.step(&self.keyspace.engine.store, &self.keyspace.state, forward);
-        let has_met = || {
-            other.is_some_and(|other| match forward {
-                _ if !other.is_on_row() => false,
-                true => scan.row().0 >= other.row().0,
-                false => scan.row().0 <= other.row().0,
-            })
+        let has_met = || match other_end {
+            Some(other) if !other.is_on_row() => false,
+            Some(back) if forward => scan.row().0 >= back.row().0,
+            Some(front) => scan.row().0 <= front.row().0,
+            None => false,
         };
         if on_row && !has_met() {
             return Some(Ok(scan.take_row()));

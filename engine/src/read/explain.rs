@@ -6,7 +6,7 @@ use seekless_filter::{KeyHash, LineProbe};
 use seekless_sstable::Bytes;
 
 use super::Reader;
-use super::lookup::{Lookup, Observer, Probe};
+use super::lookup::{Lookup, Observer, TableOutcome};
 use crate::Result;
 use crate::catalog::LiveTable;
 
@@ -98,10 +98,10 @@ impl Explanation {
 impl Reader<'_> {
     pub fn explain(&self, key: &[u8]) -> Result<Explanation> {
         self.check(key)?;
-        let (lookup, mut value) = (Lookup::new(self, key), Bytes::default());
-        let (hash, steps) = (lookup.hash, Vec::new());
-        let mut recorder = Recorder { hash, steps };
-        let resolution = lookup.run(Some(&mut value), &mut recorder)?;
+        let lookup = Lookup::new(self, key);
+        let mut value = Bytes::default();
+        let mut recorder = Recorder { hash: lookup.hash, steps: Vec::new() };
+        let resolution = lookup.search(Some(&mut value), &mut recorder)?;
         Ok(Explanation {
             key: key.into(),
             steps: recorder.steps,
@@ -133,11 +133,11 @@ impl Observer for Recorder {
         self.push(Place::Run { index: run, table: None }, Outcome::OutOfRange, None);
     }
 
-    fn table(&mut self, run: usize, table: &LiveTable, probe: Probe) {
-        let (outcome, filtered) = match probe {
-            Probe::RuledOut => (Outcome::RuledOut, true),
-            Probe::Sought { filtered, found: true } => (Outcome::SeekFound, filtered),
-            Probe::Sought { filtered, .. } => (Outcome::SeekMissed, filtered),
+    fn table(&mut self, run: usize, table: &LiveTable, outcome: TableOutcome) {
+        let (outcome, filtered) = match outcome {
+            TableOutcome::RuledOut => (Outcome::RuledOut, true),
+            TableOutcome::Sought { filtered, found: true } => (Outcome::SeekFound, filtered),
+            TableOutcome::Sought { filtered, .. } => (Outcome::SeekMissed, filtered),
         };
         let filter = table.filters.keys.as_ref().filter(|_| filtered);
         let line = filter.map(|filter| filter.inspect(self.hash));
@@ -156,7 +156,9 @@ impl fmt::Display for Explanation {
         writeln!(f, "get \"{}\"", self.key.escape_ascii())?;
         for step in &self.steps {
             writeln!(f, "  {step}")?;
-            if let (true, Some(probe)) = (f.alternate(), &step.probe) {
+            if let Some(probe) = &step.probe
+                && f.alternate()
+            {
                 draw_line(probe, f)?;
             }
         }

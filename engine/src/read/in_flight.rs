@@ -1,8 +1,9 @@
 //! Keeping expiry and compaction filters in the serial order of transactions.
 //!
-//! Those two change rows with no write, and so do not queue behind a commit that has passed its
-//! checks and still waits for its sync. A transaction that began in between would see the change
-//! and not the commit, though the commit came first. So it waits, in just that case.
+//! A commit is *in flight* from when it checks its reads until its writes are visible, which can
+//! take a sync. Later writes become visible after it. But expiry and compaction filters change rows
+//! with no write, and so can overtake it. A transaction that began then would see the change and
+//! not the commit, though the commit came first. In just that case, beginning one waits.
 
 use std::sync::Arc;
 

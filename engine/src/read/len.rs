@@ -9,17 +9,18 @@ use seekless_filter::HyperLogLog;
 use seekless_sstable::{KeyRange, Kind, RangeDeletes, Seq};
 
 use super::{MergingCursor, Reader};
-use crate::catalog::Levels;
-use crate::catalog::{LiveTable, Run};
+use crate::catalog::{Levels, LiveTable, Run};
 use crate::memtable::Memtable;
 
 impl Reader<'_> {
     pub fn approximate_len(&self) -> u64 {
         let Levels { memtables, runs } = self.view.levels();
-        let (mut len, mut mentioned) = (0.0, HyperLogLog::default());
+        let mut len = 0.0;
+        let mut mentioned = HyperLogLog::default();
         let mut range_deletes: Vec<&RangeDeletes> = Vec::new();
         for (level, memtable) in memtables.iter().enumerate() {
-            let (live, keys) = (live_in(&memtables[..=level]), memtable.rows.sketch());
+            let live = live_in(&memtables[..=level]);
+            let keys = memtable.rows.sketch();
             len += live as f64 * share_not_in(&keys, &mentioned);
             mentioned.merge(&keys);
             range_deletes.extend(memtable.range_deletes().iter().map(Arc::as_ref));
@@ -35,17 +36,19 @@ impl Reader<'_> {
 
 /// The live keys of the last of `memtables`, less those under the range deletes of any of them.
 fn live_in(memtables: &[Memtable]) -> u64 {
-    let (all, last) = (Levels { memtables, runs: &[] }, memtables.len() - 1);
+    let all = Levels { memtables, runs: &[] };
+    let last = memtables.len() - 1;
     if !all.has_range_deletes() {
         return memtables[last].rows.live_keys();
     }
     let own = Levels { memtables: &memtables[last..], runs: &[] };
     let mut merged = MergingCursor::new(own, Seq::MAX, &KeyRange::all(), &[]);
     // Only reading a table can fail, and there is none here.
-    let (mut live, mut moved) = (0, merged.seek(Some(&[]), true));
-    while let (Ok(()), Some(source)) = (moved, merged.newest()) {
-        if let Some(Ok(newest)) = source.versions().next() {
-            let cover = all.newest_cover(source.key(), Seq::MAX);
+    let mut live = 0;
+    let mut moved = merged.seek(Some(&[]), true);
+    while let (Ok(()), Some(input)) = (moved, merged.newest()) {
+        if let Some(Ok(newest)) = input.versions().next() {
+            let cover = all.newest_cover(input.key(), Seq::MAX);
             let is_hidden = cover.is_some_and(|cover| cover.level < last || cover.seq > newest.seq);
             live += u64::from(newest.kind != Kind::Delete && !is_hidden);
         }
@@ -56,7 +59,9 @@ fn live_in(memtables: &[Memtable]) -> u64 {
 
 /// What `run` adds to the count. Its keys then join those `mentioned`.
 fn add_run(run: &Run, newer_deletes: &[&RangeDeletes], mentioned: &mut HyperLogLog) -> f64 {
-    let (mut live, mut live_keys, mut deleted_keys) = (0.0, HyperLogLog::default(), Vec::new());
+    let mut live = 0.0;
+    let mut live_keys = HyperLogLog::default();
+    let mut deleted_keys = Vec::new();
     for table in &run.tables {
         let uncovered = 1.0 - covered_share(table, newer_deletes);
         if uncovered > 0.0 {
@@ -66,7 +71,7 @@ fn add_run(run: &Run, newer_deletes: &[&RangeDeletes], mentioned: &mut HyperLogL
         }
     }
     let added = live * share_not_in(&live_keys, mentioned);
-    (deleted_keys.into_iter().chain([&live_keys])).for_each(|keys| mentioned.merge(keys));
+    deleted_keys.into_iter().chain([&live_keys]).for_each(|keys| mentioned.merge(keys));
     added
 }
 

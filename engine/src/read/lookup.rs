@@ -8,13 +8,12 @@ use super::resolve::Resolver;
 use super::{Reader, Resolution};
 use crate::Result;
 use crate::base::counters::{Cell, Counts, Sheet};
-use crate::catalog::newest_through;
 use crate::catalog::{KeyspaceState, LiveTable};
 use crate::memtable::IndexHash;
 
-/// What asking one table came to.
+/// What happened at one table: its filter ruled the key out, or the table was read.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Probe {
+pub(super) enum TableOutcome {
     RuledOut,
     Sought { filtered: bool, found: bool },
 }
@@ -23,7 +22,7 @@ pub(super) enum Probe {
 pub(super) trait Observer {
     fn memtable(&mut self, _index: usize, _found: bool) {}
     fn out_of_range(&mut self, _run: usize) {}
-    fn table(&mut self, run: usize, table: &LiveTable, probe: Probe);
+    fn table(&mut self, run: usize, table: &LiveTable, outcome: TableOutcome);
     /// The level just reported has a range delete over the key.
     fn covered(&mut self) {}
 }
@@ -54,7 +53,7 @@ impl<'a> Lookup<'a> {
         };
         if !view.memtables.is_empty() {
             lookup.index_hash = IndexHash::of(key);
-            (view.memtables.iter()).for_each(|memtable| memtable.rows.prefetch(lookup.index_hash));
+            view.memtables.iter().for_each(|memtable| memtable.rows.prefetch(lookup.index_hash));
         }
         for run in &view.tree.runs {
             let table = run.table_for(key);
@@ -66,15 +65,16 @@ impl<'a> Lookup<'a> {
         lookup
     }
 
-    /// Looks the key up and counts it, guessing from this thread's last few gets where it is.
+    /// Looks the key up, and counts that in the statistics. If this thread's last few gets ended
+    /// in the oldest run, it prefetches from there.
     #[inline]
     pub fn get(mut self, value: Option<&mut Bytes>) -> Result<Resolution> {
         Sheet::with(|sheet| {
             let mut counting = Counting::new(sheet, self.reader.keyspace);
             if counting.keyspace.mostly_reaches_oldest_run() {
-                self.expect_oldest_run();
+                self.prefetch_oldest_run();
             }
-            let resolution = self.run(value, &mut counting);
+            let resolution = self.search(value, &mut counting);
             let is_oldest = |run| run + 1 == self.tables.len();
             counting.keyspace.note_reach(counting.found_in.is_some_and(is_oldest));
             resolution
@@ -84,7 +84,7 @@ impl<'a> Lookup<'a> {
     /// Uses the wait for the filters to start loading the key's block in the oldest run, where a
     /// present key most likely is. This reads no file, and so is no seek.
     #[inline]
-    fn expect_oldest_run(&mut self) {
+    fn prefetch_oldest_run(&mut self) {
         if let Some(&Some(oldest)) = self.tables.last()
             && let Some(place) = oldest.locate(self.key)
         {
@@ -93,19 +93,21 @@ impl<'a> Lookup<'a> {
         }
     }
 
+    /// Asks the levels, newest first, until the key's value is known.
     #[inline]
-    pub fn run(
+    pub fn search(
         &self,
         value: Option<&mut Bytes>,
         observer: &mut impl Observer,
     ) -> Result<Resolution> {
-        let (key, seq) = (self.key, self.reader.seq);
+        let key = self.key;
+        let seq = self.reader.seq;
         let mut resolver = Resolver::new(&self.reader.view, self.reader.read_time(), value);
         for (index, memtable) in self.reader.view.memtables.iter().enumerate() {
             let seq = memtable.visible_through(seq);
             let versions = memtable.rows.versions(key, self.index_hash, seq);
             observer.memtable(index, versions.clone().next().is_some());
-            let deleted_at = memtable.covering(key).find_map(|found| newest_through(found, seq));
+            let deleted_at = memtable.covering(key).find_map(|found| found.newest_through(seq));
             if deleted_at.is_some() {
                 observer.covered();
             }
@@ -122,7 +124,7 @@ impl<'a> Lookup<'a> {
             let filter = self.filter_of(table);
             let mut stack = None;
             if filter.is_some_and(|filter| !filter.contains_hash(self.hash)) {
-                observer.table(run, table, Probe::RuledOut);
+                observer.table(run, table, TableOutcome::RuledOut);
                 if !self.reader.view.tree.runs[run].has_range_deletes {
                     continue;
                 }
@@ -134,11 +136,12 @@ impl<'a> Lookup<'a> {
                     _ => table.get(key, self.hash, &mut row),
                 };
                 stack = sought.map_err(|error| table.error(error))?;
-                let (filtered, found) = (filter.is_some(), stack.is_some());
-                observer.table(run, table, Probe::Sought { filtered, found });
+                let outcome =
+                    TableOutcome::Sought { filtered: filter.is_some(), found: stack.is_some() };
+                observer.table(run, table, outcome);
             }
             let covering = table.range_deletes().covering(key);
-            let deleted_at = covering.and_then(|found| newest_through(found, seq));
+            let deleted_at = covering.and_then(|found| found.newest_through(seq));
             if deleted_at.is_some() {
                 observer.covered();
             }
@@ -173,17 +176,17 @@ impl<'a> Lookup<'a> {
     #[inline]
     pub fn first_seek(&self) -> Option<&'a LiveTable> {
         self.tables.iter().flatten().copied().find(|table| {
-            (self.filter_of(table)).is_none_or(|filter| filter.contains_hash(self.hash))
+            self.filter_of(table).is_none_or(|filter| filter.contains_hash(self.hash))
         })
     }
 
     #[inline]
     fn filter_of(&self, table: &'a LiveTable) -> Option<&'a BlockedBloom> {
-        (table.filters.keys.as_ref()).filter(|_| self.reader.store.options.use_filters)
+        table.filters.keys.as_ref().filter(|_| self.reader.store.options.use_filters)
     }
 }
 
-/// Counts a lookup for its keyspace, and each probe for its table.
+/// Counts a lookup for its keyspace, and each outcome for its table.
 pub(super) struct Counting<'a> {
     sheet: &'a Sheet,
     keyspace: &'a Cell,
@@ -202,10 +205,10 @@ impl<'a> Counting<'a> {
 
 impl Observer for Counting<'_> {
     #[inline(always)]
-    fn table(&mut self, run: usize, table: &LiveTable, probe: Probe) {
-        let counts = match probe {
-            Probe::RuledOut => Counts { seeks_avoided: 1, ..Counts::default() },
-            Probe::Sought { filtered, found } => {
+    fn table(&mut self, run: usize, table: &LiveTable, outcome: TableOutcome) {
+        let counts = match outcome {
+            TableOutcome::RuledOut => Counts { seeks_avoided: 1, ..Counts::default() },
+            TableOutcome::Sought { filtered, found } => {
                 self.found_in = found.then_some(run);
                 Counts::seek(filtered, found)
             }

@@ -1,48 +1,41 @@
 //! The keys of several levels, merged into one order. Scans and compactions both walk it.
 
 use seekless_sstable::key::compare;
-use seekless_sstable::{KeyRange, Malformed, PlainRows, Seq, Stack, Version};
+use seekless_sstable::{KeyRange, Malformed, Seq, SplitKey, Stack, Version};
 use smallvec::SmallVec;
 
 use super::RunCursor;
 use crate::Result;
-use crate::catalog::Levels;
-use crate::catalog::LiveTable;
+use crate::catalog::{Levels, LiveTable};
 use crate::memtable::{self, MemtableCursor};
 
 #[derive(Default)]
 pub(crate) struct MergingCursor {
-    /// By level. A memtable gives several, which share no key.
+    /// Newest level first. A run gives one input. A memtable gives several, which share no key.
     inputs: Vec<Input>,
-    /// The inputs that are on a row, with the nearest key first and ties by level.
+    /// The inputs that are on a row, sorted by key in the direction of travel, and then by level.
     ///
     /// One run usually holds most keys, so its input usually stays first after one comparison.
-    /// A tree would make several for every row.
+    /// A heap would make several for every row.
     order: Vec<usize>,
-    /// How many inputs are on the nearest key.
+    /// How many inputs are on the current key.
     ties: usize,
     forward: bool,
 }
 
 pub(crate) struct Input {
     pub level: usize,
-    /// How much of the level is visible.
+    /// Versions newer than this are passed over.
     seq: Seq,
     rows: Rows,
-    /// The range that it last jumped over, since it was placed.
+    /// The range that it last jumped over, since the last seek.
     skipped: Option<KeyRange>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a box would cost each scan an allocation per run")]
 enum Rows {
     Memory(MemtableCursor),
     Run(RunCursor),
-}
-
-/// Which key the merge is on, after it has given some rows.
-#[derive(Clone, Copy)]
-pub(super) enum Stop {
-    OnLastTaken,
-    OnNext,
 }
 
 impl MergingCursor {
@@ -79,10 +72,33 @@ impl MergingCursor {
         self.order.first().map(|&index| &self.inputs[index])
     }
 
+    /// The newest input that has the current key, and the key of the input that comes next.
+    #[inline(always)]
+    pub(super) fn newest_and_next_key(&mut self) -> Option<(&mut Input, Option<&[u8]>)> {
+        match self.order[..] {
+            [] => None,
+            [only] => Some((&mut self.inputs[only], None)),
+            [first, second, ..] => {
+                let [first, second] = self.inputs.get_disjoint_mut([first, second]).ok()?;
+                Some((first, Some(second.key())))
+            }
+        }
+    }
+
+    /// Whether moving to the next key would read another block.
+    #[inline(always)]
+    pub(super) fn is_at_block_end(&self) -> bool {
+        self.current().any(|input| match &input.rows {
+            Rows::Memory(_) => false,
+            Rows::Run(cursor) => cursor.is_at_block_end(self.forward),
+        })
+    }
+
     /// Moves to the first key at or after `key` if `forward`, or else to the last key before it.
     /// `None` stands after every key.
     pub fn seek(&mut self, key: Option<&[u8]>, forward: bool) -> Result<()> {
-        (self.forward, self.ties) = (forward, 0);
+        self.forward = forward;
+        self.ties = 0;
         self.order.clear();
         self.inputs.iter_mut().for_each(|input| input.skipped = None);
         self.reseek((0..self.inputs.len()).collect(), key)
@@ -106,7 +122,7 @@ impl MergingCursor {
     /// Moves to the next key in the direction of the last seek.
     #[inline(always)]
     pub fn advance(&mut self) -> Result<()> {
-        // Each tied input sinks to its place among those behind it, which are in order.
+        // Last first, so that each input is sorted in among others that are in order already.
         for place in (0..self.ties).rev() {
             let index = self.order[place];
             if !self.inputs[index].step(self.forward)? {
@@ -118,53 +134,6 @@ impl MergingCursor {
         }
         self.count_ties();
         Ok(())
-    }
-
-    /// Adds rows to `out`, from the current key on, for as long as they are plain and in `range`.
-    /// It reads no further block for them.
-    #[inline(never)]
-    pub(super) fn take_plain_rows(
-        &mut self,
-        range: &KeyRange,
-        out: &mut PlainRows,
-    ) -> Result<Stop> {
-        let forward = self.forward;
-        let edge = if forward { range.end.key() } else { Some(&range.start[..]) };
-        let edge = edge.filter(|edge| forward || !edge.is_empty());
-        let is_nearer = |a: &[u8], b: &[u8]| compare(a, b).is_lt() == forward;
-        while let Some(&first) = self.order.first() {
-            let pair = self
-                .order
-                .get(1)
-                .and_then(|&next| self.inputs.get_disjoint_mut([first, next]).ok());
-            let (input, next_key) = match pair {
-                Some([input, next]) => (input, Some(next.key())),
-                None => (&mut self.inputs[first], None),
-            };
-            if edge.is_some_and(|edge| !is_nearer(input.key(), edge)) {
-                break;
-            }
-            let bound = match (next_key, edge) {
-                (Some(next), Some(edge)) if is_nearer(edge, next) => Some(edge),
-                _ => next_key.or(edge),
-            };
-            let count_before = out.count();
-            match &mut input.rows {
-                Rows::Run(cursor) => cursor.take_plain_rows(input.seq, forward, bound, out),
-                Rows::Memory(cursor) => {
-                    if let Some(newest) = cursor.versions(input.seq).next() {
-                        out.push(cursor.key(), &newest);
-                    }
-                }
-            }
-            if out.count() == count_before {
-                break;
-            } else if out.is_full() || self.current().any(|input| input.is_at_block_end(forward)) {
-                return Ok(Stop::OnLastTaken);
-            }
-            self.advance()?;
-        }
-        Ok(Stop::OnNext)
     }
 
     fn reseek(&mut self, indexes: SmallVec<[usize; 12]>, key: Option<&[u8]>) -> Result<()> {
@@ -188,22 +157,25 @@ impl MergingCursor {
         Ok(())
     }
 
-    /// Moves the input at `place` back to where it belongs. Returns whether it stayed, with a
-    /// key strictly nearer than the next one's.
+    /// Moves the input at `place` down the order to where it belongs. Returns whether it stayed
+    /// where it was, and does not tie with the next input.
     #[inline(always)]
     fn sink(&mut self, place: usize) -> bool {
         let order = &mut self.order[place..];
         let index = order[0];
         let key = self.inputs[index].key();
-        let nearness = |other: usize| match self.forward {
-            true => compare(key, self.inputs[other].key()),
-            false => compare(self.inputs[other].key(), key),
+        let order_against = |other: usize| {
+            if self.forward {
+                compare(key, self.inputs[other].key())
+            } else {
+                compare(self.inputs[other].key(), key)
+            }
         };
-        if order.get(1).is_none_or(|&next| nearness(next).is_lt()) {
+        if order.get(1).is_none_or(|&next| order_against(next).is_lt()) {
             return true;
         }
-        let passed =
-            order[1..].partition_point(|&other| nearness(other).then(index.cmp(&other)).is_gt());
+        let passed = order[1..]
+            .partition_point(|&other| order_against(other).then(index.cmp(&other)).is_gt());
         order[..=passed].rotate_left(1);
         false
     }
@@ -218,14 +190,17 @@ impl MergingCursor {
 }
 
 impl Input {
-    /// A row out of order can lie behind an earlier jump, and the scan would then go in circles.
+    /// In a damaged table, a row can lie behind an earlier jump. The scan would then go in circles.
     fn note_skip(&mut self, range: &KeyRange, forward: bool) -> Result<()> {
-        let is_behind = self.skipped.replace(range.clone()).is_some_and(|last| match forward {
-            true => last.end.is_after(self.key()),
-            false => compare(&last.start, self.key()).is_le(),
-        });
-        let table = self.table().filter(|_| is_behind);
-        table.map_or(Ok(()), |table| Err(table.error(Malformed("a row is out of order").at(0))))
+        let is_behind = match self.skipped.replace(range.clone()) {
+            None => false,
+            Some(last) if forward => last.end.is_after(self.key()),
+            Some(last) => compare(&last.start, self.key()).is_le(),
+        };
+        match self.table() {
+            Some(table) if is_behind => Err(table.error(Malformed("a row is out of order").at(0))),
+            _ => Ok(()),
+        }
     }
 
     #[inline]
@@ -254,9 +229,29 @@ impl Input {
         }
     }
 
-    #[inline]
-    fn is_at_block_end(&self, forward: bool) -> bool {
-        matches!(&self.rows, Rows::Run(cursor) if cursor.is_at_block_end(forward))
+    /// As [`TableCursor::offer_rows`](seekless_sstable::TableCursor::offer_rows), but it offers
+    /// only visible versions. A memtable offers just its current row.
+    #[inline(always)]
+    pub(super) fn offer_rows(
+        &mut self,
+        forward: bool,
+        bound: Option<&[u8]>,
+        mut take: impl FnMut(SplitKey<'_>, &Version<'_>) -> bool,
+    ) {
+        let seq = self.seq;
+        match &mut self.rows {
+            Rows::Memory(cursor) => {
+                if let Some(newest) = cursor.versions(seq).next() {
+                    take(SplitKey::whole(cursor.key()), &newest);
+                }
+            }
+            Rows::Run(cursor) => cursor.offer_rows(
+                forward,
+                bound,
+                #[inline(always)]
+                |key, newest| newest.seq <= seq && take(key, newest),
+            ),
+        }
     }
 
     #[inline(always)]

@@ -1,9 +1,12 @@
 //! Reads.
 //!
-//! A keyspace is a stack of levels, newest first: its memtables, and then its runs. A get asks each
-//! level in turn (`lookup`). A scan merges them (`merging`, `scan`). Either way, `resolve` decides
-//! what the versions that it finds mean.
+//! A keyspace is a stack of levels, newest first: each of its memtables, and then each of its sorted
+//! runs. A level's number is just its place in that stack, and says nothing of its size. A get asks
+//! each level in turn (`lookup`). A scan merges them (`merging`, `scan`). Either way, `resolve`
+//! decides what the versions that it finds mean.
 
+mod ahead;
+mod cover_cache;
 mod early;
 mod explain;
 mod in_flight;
@@ -33,8 +36,7 @@ pub(crate) use scan::Scan;
 pub(crate) use time::{FIRST_UNCOMMITTED_SEQ, FixedTime};
 
 use crate::base::limits::check_key;
-use crate::catalog::Store;
-use crate::catalog::{KeyspaceState, View};
+use crate::catalog::{KeyspaceState, Store, View};
 use crate::{Error, Result};
 use lookup::Lookup;
 use time::ReadTime;
@@ -45,7 +47,7 @@ pub(crate) struct Reader<'a> {
     pub keyspace: &'a Arc<KeyspaceState>,
     pub view: Guard<Arc<View>>,
     pub seq: Seq,
-    /// `None` lets the clock run.
+    /// The time by which it judges expiry. With `None`, it reads the clock for each expiring key.
     pub time: Option<Arc<FixedTime>>,
 }
 
@@ -73,7 +75,7 @@ impl<'a> Reader<'a> {
         Self::at(store, keyspace, 0).through(Arc::new(view))
     }
 
-    /// Stops the clock, so that keys which expire together are read together.
+    /// Fixes the time of its reads, so that keys which expire together are all live or all gone.
     pub fn at_one_time(mut self) -> Self {
         if self.time.is_none() && self.view.has_expiring() {
             self.time = Some(FixedTime::new(self.store.clock().now()));
@@ -86,7 +88,7 @@ impl<'a> Reader<'a> {
         ReadTime::new(self.store.clock(), self.time.as_deref())
     }
 
-    /// The same instant in another `view`.
+    /// The same reader, with `view` in place of its own.
     pub fn through(self, view: Arc<View>) -> Self {
         let view = Guard::from_inner(view);
         Self { view, ..self }
@@ -129,7 +131,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// What a key's versions came to.
+/// What a key's versions add up to.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Resolution {
     pub exists: bool,

@@ -34,7 +34,7 @@ impl Reader<'_> {
                 fetcher.fetch(index + 2 * LEAD_KEYS);
                 let mut value = Bytes::default();
                 let resolution = Sheet::with(|sheet| {
-                    lookup.run(Some(&mut value), &mut Counting::new(sheet, self.keyspace))
+                    lookup.search(Some(&mut value), &mut Counting::new(sheet, self.keyspace))
                 })?;
                 values.push(resolution.exists.then_some(value));
             }
@@ -45,15 +45,16 @@ impl Reader<'_> {
 
 /// Finds the block of each key's first seek.
 fn locate(lookups: &mut [Lookup<'_>]) {
-    let approaches: Vec<_> = (lookups.iter())
-        .map(|lookup| {
-            let table = lookup.first_seek().filter(|_| lookup.newest_in_memory().is_none())?;
-            Some((table, table.approach(lookup.key)))
-        })
-        .collect();
-    for (lookup, approach) in lookups.iter_mut().zip(approaches) {
-        lookup.located = approach
-            .and_then(|(table, approach)| Some((table, table.locate_from(approach, lookup.key)?)));
+    // Every search starts before any finishes, so that their cache misses overlap.
+    let mut searches = Vec::with_capacity(lookups.len());
+    for lookup in lookups.iter() {
+        let table = lookup.first_seek().filter(|_| lookup.newest_in_memory().is_none());
+        searches.push(table.map(|table| (table, table.start_locate(lookup.key))));
+    }
+    for (lookup, search) in lookups.iter_mut().zip(searches) {
+        if let Some((table, search)) = search {
+            lookup.located = table.finish_locate(search, lookup.key).map(|place| (table, place));
+        }
     }
 }
 

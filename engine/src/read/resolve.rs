@@ -6,6 +6,13 @@ use super::{ReadTime, Resolution};
 use crate::Result;
 use crate::catalog::{LiveTable, View, read_error};
 
+/// Whether a key's newest visible version is its value at any time, whatever lies under it. Unless
+/// a range delete covers the key, a scan may then skip the [`Resolver`], which would say the same.
+#[inline(always)]
+pub(super) fn is_lasting_value(newest: &Version<'_>) -> bool {
+    newest.kind == Kind::Put && newest.expires_at.is_none()
+}
+
 /// Takes a key's versions one level at a time, newest first, until they settle its value.
 pub(super) struct Resolver<'a> {
     view: &'a View,

@@ -1,7 +1,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use seekless_sstable::{KeyRange, PlainRows, Seq, Stack, TableCursor};
+use seekless_sstable::{KeyRange, SplitKey, Stack, TableCursor, Version};
 
 use crate::Result;
 use crate::catalog::{LiveTable, Run};
@@ -72,23 +72,19 @@ impl RunCursor {
     #[inline(always)]
     pub fn step(&mut self, forward: bool) -> Result<bool> {
         let table = &self.table;
-        let on_row = match forward {
-            true => self.cursor.next(table),
-            false => self.cursor.prev(table),
-        };
+        let on_row = if forward { self.cursor.next(table) } else { self.cursor.prev(table) };
         Ok(on_row.map_err(|error| table.error(error))? || self.enter_next_table(forward)?)
     }
 
-    /// As [`TableCursor::take_plain_rows`].
+    /// As [`TableCursor::offer_rows`].
     #[inline]
-    pub fn take_plain_rows(
+    pub fn offer_rows(
         &mut self,
-        seq: Seq,
         forward: bool,
         bound: Option<&[u8]>,
-        out: &mut PlainRows,
+        take: impl FnMut(SplitKey<'_>, &Version<'_>) -> bool,
     ) {
-        self.cursor.take_plain_rows(&self.table, seq, forward, bound, out);
+        self.cursor.offer_rows(&self.table, forward, bound, take);
     }
 
     /// Whether a step would read another block.
@@ -105,7 +101,8 @@ impl RunCursor {
 
     fn enter(&mut self, index: usize) {
         if index != self.index {
-            (self.index, self.table) = (index, self.run.tables[index].clone());
+            self.index = index;
+            self.table = self.run.tables[index].clone();
         }
     }
 
@@ -118,10 +115,7 @@ impl RunCursor {
             }
             self.enter(next);
             let table = &self.table;
-            let on_row = match forward {
-                true => self.cursor.first(table),
-                false => self.cursor.last(table),
-            };
+            let on_row = if forward { self.cursor.first(table) } else { self.cursor.last(table) };
             if on_row.map_err(|error| table.error(error))? {
                 return Ok(true);
             }

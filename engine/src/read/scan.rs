@@ -1,72 +1,50 @@
-//! A scan: the merged keys of a view, less those that resolve to nothing.
+//! A scan: the keys of a view in order, less those that have no value.
+//!
+//! A step takes the first of these that applies:
+//!
+//! 1. It gives the next row that was decoded [ahead](super::ahead).
+//! 2. It moves the merging cursor on, and decodes more rows ahead from there.
+//! 3. It has the [`Resolver`] work out the key's value, and passes on to the next key if it has none.
 
 use std::sync::Arc;
 
 use seekless_sstable::key::{compare, successor};
-use seekless_sstable::{Bytes, KeyRange, PlainRows, Seq, Timestamp};
+use seekless_sstable::{Bytes, KeyRange, Seq, Timestamp};
 
-use super::merging::Stop;
+use super::ahead::RowsAhead;
+use super::cover_cache::CoverCache;
 use super::resolve::Resolver;
 use super::{FixedTime, MergingCursor, ReadTime};
-use crate::catalog::DeadRows;
-use crate::catalog::Store;
-use crate::catalog::{KeyspaceState, View};
+use crate::catalog::{DeadRows, KeyspaceState, Store, View};
 use crate::{Error, Result};
 
-const FIRST_STRETCH_ROWS: usize = 4;
-const MAX_STRETCH_ROWS: usize = 128;
+/// A value of this size is handed over. A smaller one is copied, so that its buffer serves again.
+const MIN_MOVED_VALUE_BYTES: usize = 1024;
 
 enum Position {
     Unplaced,
-    /// On the merged key.
+    /// On the current row of those decoded ahead, or on the merging cursor's key if there are none.
     OnRow,
-    /// On one of the rows that were decoded ahead, and so behind the merge.
-    Behind(Stop),
-    /// Past the end that the merge was moving towards.
+    /// Past the end that it was moving towards.
     PastEnd,
     Failed(Box<Error>),
 }
 
-/// The range delete over the last key, kept for the keys around it so that few rows need a search.
-#[derive(Default)]
-struct Span {
-    keys: Option<KeyRange>,
-    /// Its level, and its sequence number.
-    cover: Option<(usize, Seq)>,
-    /// All the keys that it covers.
-    covered: Option<KeyRange>,
-}
-
-impl Span {
-    fn cover_of(
-        &mut self,
-        key: &[u8],
-        view: &View,
-        seq: Seq,
-        within: &KeyRange,
-    ) -> Option<(usize, Seq)> {
-        if !self.keys.as_ref().is_some_and(|keys| keys.contains(key)) {
-            self.keys = Some(view.levels().span_around(key).intersection(within));
-            let cover = view.levels().newest_cover(key, seq);
-            self.cover = cover.map(|cover| (cover.level, cover.seq));
-            self.covered = cover.map(|cover| cover.range.clone());
-        }
-        self.cover
-    }
-}
-
-/// What the merged key turned out to be.
+/// What the merging cursor's key turned out to be.
 #[derive(Clone, Copy)]
-enum Finding {
-    Row,
+enum KeyState {
+    Live,
+    /// Deleted or expired.
     Dead,
-    /// Under a newer level's range delete, so the scan can jump.
-    Covered,
-    End,
+    /// Under a range delete in `level`, which is newer than every level that has the key.
+    Covered {
+        level: usize,
+    },
+    PastEnd,
 }
 
 /// Each move returns whether the scan is on a row. If it is not, [`check`](Self::check) tells a
-/// failure from the end: returning so large an error from every step would take a third of its time.
+/// failure from the end. Returning a `Result` from every step would add half to the time.
 pub(crate) struct Scan {
     view: Arc<View>,
     seq: Seq,
@@ -74,18 +52,15 @@ pub(crate) struct Scan {
     range: KeyRange,
     prefix: Bytes,
     merged: MergingCursor,
-    /// The inputs are gathered at the first seek.
+    /// The merging cursor gets its inputs at the first seek.
     has_inputs: bool,
     /// `None` if there are no range deletes.
-    span: Option<Box<Span>>,
+    covers: Option<Box<CoverCache>>,
     position: Position,
+    ahead: RowsAhead,
+    /// The value and the expiry of the last key that went through the resolver.
     value: Bytes,
     expires_at: Option<Timestamp>,
-    /// Empty unless the position is among them.
-    ahead: PlainRows,
-    ahead_index: usize,
-    /// How many rows to decode ahead next time. It grows, so that a short scan wastes little.
-    stretch_rows: usize,
 }
 
 impl Scan {
@@ -97,7 +72,7 @@ impl Scan {
         prefix: Bytes,
     ) -> Self {
         Self {
-            span: view.levels().has_range_deletes().then(Box::default),
+            covers: view.levels().has_range_deletes().then(Box::default),
             view,
             seq,
             time,
@@ -106,11 +81,9 @@ impl Scan {
             merged: MergingCursor::default(),
             has_inputs: false,
             position: Position::Unplaced,
+            ahead: RowsAhead::default(),
             value: Bytes::default(),
             expires_at: None,
-            ahead: PlainRows::default(),
-            ahead_index: 0,
-            stretch_rows: 0,
         }
     }
 
@@ -127,33 +100,34 @@ impl Scan {
 
     #[inline]
     pub fn is_on_row(&self) -> bool {
-        matches!(self.position, Position::OnRow | Position::Behind(_))
+        matches!(self.position, Position::OnRow)
     }
 
     /// The key and value of the row that it is on.
     #[inline(always)]
     pub fn row(&self) -> (&[u8], &[u8]) {
-        self.ahead.get(self.ahead_index).unwrap_or_else(|| self.merged_row())
+        self.ahead.current().unwrap_or_else(|| self.resolved_row())
     }
 
     #[inline(never)]
-    fn merged_row(&self) -> (&[u8], &[u8]) {
+    fn resolved_row(&self) -> (&[u8], &[u8]) {
         (self.merged.newest().map_or(&[], |input| input.key()), &self.value)
     }
 
-    /// The row that it is on. A small value is copied, since the next row can then reuse its buffer.
+    /// The row that it is on, owned. Its value must not be asked for again.
     #[inline(always)]
     pub fn take_row(&mut self) -> (Bytes, Bytes) {
         let (key, value) = self.row();
-        match self.position {
-            Position::OnRow if value.len() >= 1024 => (key.into(), std::mem::take(&mut self.value)),
-            _ => (key.into(), value.into()),
+        if value.len() >= MIN_MOVED_VALUE_BYTES && self.ahead.is_empty() {
+            (key.into(), std::mem::take(&mut self.value))
+        } else {
+            (key.into(), value.into())
         }
     }
 
     /// When the row that it is on expires.
     pub fn expires_at(&self) -> Option<Timestamp> {
-        self.expires_at.filter(|_| matches!(self.position, Position::OnRow))
+        self.expires_at.filter(|_| self.is_on_row() && self.ahead.is_empty())
     }
 
     /// Why the scan is not on a row, if that is a failure.
@@ -174,55 +148,26 @@ impl Scan {
         forward: bool,
     ) -> bool {
         self.position = Position::OnRow;
-        self.ahead.reset(0);
-        self.stretch_rows = FIRST_STRETCH_ROWS;
-        match self.place(store, key, forward) {
-            Ok(()) => self.settle(store, keyspace),
-            Err(error) => self.fail(error),
-        }
+        self.ahead.restart();
+        self.try_seek(store, keyspace, key, forward).unwrap_or_else(|error| self.fail(error))
     }
 
+    /// Moves to the next row if `forward`, or else to the row before.
     #[inline(always)]
     pub fn step(&mut self, store: &Store, keyspace: &KeyspaceState, forward: bool) -> bool {
-        if self.ahead_index + 1 < self.ahead.count() && self.merged.is_forward() == forward {
-            self.ahead_index += 1;
+        if self.merged.is_forward() == forward && self.ahead.step() {
             return true;
         }
-        self.step_merge(store, keyspace, forward)
+        self.step_cursor(store, keyspace, forward)
     }
 
     #[inline(never)]
-    fn step_merge(&mut self, store: &Store, keyspace: &KeyspaceState, forward: bool) -> bool {
-        if !self.is_on_row() || self.merged.is_forward() != forward {
-            return self.start_or_turn(store, keyspace, forward);
+    fn step_cursor(&mut self, store: &Store, keyspace: &KeyspaceState, forward: bool) -> bool {
+        if self.is_on_row() && self.merged.is_forward() == forward {
+            self.try_advance(store, keyspace).unwrap_or_else(|error| self.fail(error))
+        } else {
+            self.start_or_turn(store, keyspace, forward)
         }
-        match self.decode_ahead() {
-            Ok(()) if self.ahead.count() > 0 => true,
-            Ok(()) => {
-                self.position = Position::OnRow;
-                self.settle(store, keyspace)
-            }
-            Err(error) => self.fail(error),
-        }
-    }
-
-    /// Moves to the next key, and takes the plain rows that start there.
-    #[inline(always)]
-    fn decode_ahead(&mut self) -> Result<()> {
-        if !matches!(self.position, Position::Behind(Stop::OnNext)) {
-            self.merged.advance()?;
-        }
-        self.ahead.reset(self.stretch_rows);
-        self.ahead_index = 0;
-        let uncovered = match self.span.as_deref() {
-            None => &self.range,
-            Some(Span { keys: Some(keys), cover: None, .. }) => keys,
-            Some(_) => return Ok(()),
-        };
-        let stop = self.merged.take_plain_rows(uncovered, &mut self.ahead)?;
-        self.position = Position::Behind(stop);
-        self.stretch_rows = (self.stretch_rows + self.ahead.count()).min(MAX_STRETCH_ROWS);
-        Ok(())
     }
 
     #[inline(never)]
@@ -231,109 +176,143 @@ impl Scan {
             Position::Failed(_) => return false,
             Position::PastEnd if self.merged.is_forward() == forward => return false,
             Position::PastEnd | Position::Unplaced => None,
-            _ if forward => Some(successor(self.row().0)),
-            _ => Some(self.row().0.into()),
+            Position::OnRow if forward => Some(successor(self.row().0)),
+            Position::OnRow => Some(self.row().0.into()),
         };
         self.seek(store, keyspace, from.as_deref(), forward)
-    }
-
-    fn place(&mut self, store: &Store, key: Option<&[u8]>, forward: bool) -> Result<()> {
-        store.status.check_not_inherited()?;
-        self.view.check()?;
-        if !std::mem::replace(&mut self.has_inputs, true) {
-            let prefix = if store.options.use_filters { &self.prefix[..] } else { &[] };
-            self.merged = MergingCursor::new(self.view.levels(), self.seq, &self.range, prefix);
-        }
-        let edge = if forward { Some(&self.range.start[..]) } else { self.range.end.key() };
-        self.merged.seek(key.or(edge), forward)
     }
 
     #[cold]
     fn fail(&mut self, error: Error) -> bool {
         self.position = Position::Failed(Box::new(error));
-        self.ahead.reset(0);
+        self.ahead.restart();
         false
     }
 
-    /// Moves on until the merged key has a value, or leaves the range.
     #[inline(always)]
-    fn settle(&mut self, store: &Store, keyspace: &KeyspaceState) -> bool {
-        match self.examine(store) {
-            Ok(Finding::Row) => true,
-            Ok(finding) => self
-                .pass_dead_rows(store, keyspace, finding)
-                .unwrap_or_else(|error| self.fail(error)),
-            Err(error) => self.fail(error),
-        }
-    }
-
-    #[inline(never)]
-    fn pass_dead_rows(
+    fn try_seek(
         &mut self,
         store: &Store,
         keyspace: &KeyspaceState,
-        mut finding: Finding,
+        key: Option<&[u8]>,
+        forward: bool,
     ) -> Result<bool> {
-        let mut skipped = DeadRows::default();
+        store.status.check_not_inherited()?;
+        self.view.check()?;
+        if !self.has_inputs {
+            let prefix = if store.options.use_filters { &self.prefix[..] } else { &[] };
+            self.merged = MergingCursor::new(self.view.levels(), self.seq, &self.range, prefix);
+            self.has_inputs = true;
+        }
+        let edge = if forward { Some(&self.range.start[..]) } else { self.range.end.key() };
+        self.merged.seek(key.or(edge), forward)?;
+        self.find_live_key(store, keyspace)
+    }
+
+    #[inline(always)]
+    fn try_advance(&mut self, store: &Store, keyspace: &KeyspaceState) -> Result<bool> {
+        self.ahead.leave(&mut self.merged)?;
+        let uncovered = match &self.covers {
+            Some(covers) => covers.uncovered_keys(),
+            None => Some(&self.range),
+        };
+        if let Some(uncovered) = uncovered
+            && self.ahead.fill(&mut self.merged, uncovered)?
+        {
+            return Ok(true);
+        }
+        self.find_live_key(store, keyspace)
+    }
+
+    /// Moves on until the merging cursor's key has a value, or leaves the range.
+    #[inline(always)]
+    fn find_live_key(&mut self, store: &Store, keyspace: &KeyspaceState) -> Result<bool> {
+        match self.resolve_key(store)? {
+            KeyState::Live => Ok(true),
+            state => self.pass_dead_keys(store, keyspace, state),
+        }
+    }
+
+    /// It reports what it had to pass, so that a flush or a compaction can remove that.
+    #[inline(never)]
+    fn pass_dead_keys(
+        &mut self,
+        store: &Store,
+        keyspace: &KeyspaceState,
+        mut state: KeyState,
+    ) -> Result<bool> {
+        let memtables = &self.view.memtables;
+        let first_run = memtables.len();
+        // No flush removes the deletes of a transaction that is still open.
+        let first_removable = memtables.iter().take_while(|it| it.own_seq.is_some()).count();
+        let note = |passed: &mut DeadRows, key: &[u8], level: usize| {
+            if level >= first_removable {
+                passed.note(key, level >= first_run);
+            }
+        };
+        let mut passed = DeadRows::default();
         loop {
-            match (finding, self.merged.newest()) {
-                (Finding::Row, _) => break,
-                (Finding::End, _) | (_, None) => {
+            match (state, self.merged.newest()) {
+                (KeyState::Live, _) => break,
+                (KeyState::PastEnd, _) | (_, None) => {
                     self.position = Position::PastEnd;
                     break;
                 }
-                (Finding::Dead, Some(newest)) => {
-                    skipped.note(newest.key(), newest.table().is_some());
+                (KeyState::Dead, Some(newest)) => {
+                    note(&mut passed, newest.key(), newest.level);
                     self.merged.advance()?;
                 }
-                (Finding::Covered, Some(_)) => {
-                    if let Some(Span { cover: Some((level, _)), covered: Some(range), .. }) =
-                        self.span.as_deref()
-                    {
-                        self.merged.skip(*level, range)?;
-                    }
+                (KeyState::Covered { level }, Some(newest)) => {
+                    // Range deletes that do not touch take a jump each, so they count as dead rows.
+                    note(&mut passed, newest.key(), level);
+                    let deleted = self.view.levels().deleted_around(newest.key(), level, self.seq);
+                    self.merged.skip(level, &deleted)?;
                 }
             }
-            finding = self.examine(store)?;
+            state = self.resolve_key(store)?;
         }
-        if skipped.is_worth_reporting() {
-            skipped.report(store, keyspace);
+        if passed.is_worth_reporting() {
+            passed.report(store, keyspace);
         }
         Ok(self.is_on_row())
     }
 
-    /// Resolves the merged key, into `value` if it has one.
+    /// Resolves the merging cursor's key, into `value` if it has one.
     #[inline(always)]
-    fn examine(&mut self, store: &Store) -> Result<Finding> {
+    fn resolve_key(&mut self, store: &Store) -> Result<KeyState> {
         let Some(newest) = self.merged.newest() else {
-            return Ok(Finding::End);
+            return Ok(KeyState::PastEnd);
         };
         let key = newest.key();
-        let in_range = match self.merged.is_forward() {
-            true => self.range.end.is_after(key),
-            false => self.range.start.is_empty() || compare(&self.range.start, key).is_le(),
+        let is_in_range = if self.merged.is_forward() {
+            self.range.end.is_after(key)
+        } else {
+            self.range.start.is_empty() || compare(&self.range.start, key).is_le()
         };
-        if !in_range {
-            return Ok(Finding::End);
+        if !is_in_range {
+            return Ok(KeyState::PastEnd);
         }
-        let cover = self
-            .span
-            .as_mut()
-            .and_then(|span| span.cover_of(key, &self.view, self.seq, &self.range));
-        let (cover_level, cover_seq) = cover.unwrap_or((usize::MAX, 0));
-        if cover_level < newest.level {
-            return Ok(Finding::Covered);
+
+        let cover = match &mut self.covers {
+            Some(covers) => covers.cover_of(key, self.view.levels(), self.seq, &self.range),
+            None => None,
+        };
+        let oldest_level = cover.map_or(usize::MAX, |cover| cover.level);
+        if newest.level > oldest_level {
+            return Ok(KeyState::Covered { level: oldest_level });
         }
+
         let time = ReadTime::new(store.clock(), self.time.as_deref());
         let mut resolver = Resolver::new(&self.view, time, Some(&mut self.value));
-        for input in self.merged.current().take_while(|input| input.level <= cover_level) {
-            let deleted_at = (input.level == cover_level).then_some(cover_seq);
+        for input in self.merged.current().take_while(|input| input.level <= oldest_level) {
+            let deleted_at =
+                cover.filter(|cover| cover.level == input.level).map(|cover| cover.seq);
             if resolver.visit(input.versions(), deleted_at, input.table())? {
                 break;
             }
         }
         let resolution = resolver.finish(key)?;
         self.expires_at = resolution.expires_at;
-        Ok(if resolution.exists { Finding::Row } else { Finding::Dead })
+        Ok(if resolution.exists { KeyState::Live } else { KeyState::Dead })
     }
 }

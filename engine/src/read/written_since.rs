@@ -16,7 +16,8 @@ use crate::memtable::IndexHash;
 /// It asks no table, and so reads no file.
 pub(super) fn key_in_memtables(key: &[u8], seq: Seq, levels: Levels<'_>) -> bool {
     let hash = IndexHash::of(key);
-    let in_memory = (levels.memtables.iter())
+    let memtables = levels.memtables.iter();
+    let in_memory = memtables
         .filter_map(|memtable| memtable.rows.versions(key, hash, Seq::MAX).next())
         .map(|newest| newest.seq);
     let deletes = levels.covering(key).map(|(_, fragment)| fragment.seqs[0]);
@@ -50,22 +51,22 @@ pub(super) fn range(range: &KeyRange, seq: Seq, levels: Levels<'_>) -> Result<bo
     let tables = runs.iter().flat_map(|run| &run.tables);
     let in_memtables = levels.memtables.iter().flat_map(|memtable| memtable.range_deletes());
     let deletes_since = |deletes: &RangeDeletes| {
-        (deletes.overlapping(range).iter()).any(|fragment| fragment.seqs[0] > seq)
+        deletes.overlapping(range).iter().any(|fragment| fragment.seqs[0] > seq)
     };
     let mut deletes =
-        (tables.map(|table| table.range_deletes())).chain(in_memtables.map(|set| &**set));
+        tables.map(|table| table.range_deletes()).chain(in_memtables.map(|set| &**set));
     if deletes.any(deletes_since) {
         return Ok(true);
     }
 
     let oldest_newer =
         levels.memtables.iter().rposition(|memtable| memtable.rows.newest_seq() > seq);
-    let (memtables, runs) =
-        (&levels.memtables[..oldest_newer.map_or(0, |level| level + 1)], &runs[..]);
+    let memtables = &levels.memtables[..oldest_newer.map_or(0, |level| level + 1)];
+    let runs = &runs[..];
     let mut merged = MergingCursor::new(Levels { memtables, runs }, Seq::MAX, range, &[]);
     merged.seek(Some(&range.start), true)?;
-    while let Some(source) = merged.newest().filter(|source| range.end.is_after(source.key())) {
-        if is_newer(source.versions(), seq, source.table())? {
+    while let Some(input) = merged.newest().filter(|input| range.end.is_after(input.key())) {
+        if is_newer(input.versions(), seq, input.table())? {
             return Ok(true);
         }
         merged.advance()?;

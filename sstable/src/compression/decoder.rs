@@ -19,7 +19,8 @@ pub(super) fn decode(mut block: &[u8], dictionary: &[u8], out: &mut [u8]) -> Opt
         let literal_len = length(token >> 4, &mut block)?;
         let literals = block;
         copy::<SHORT_LITERAL_BYTES>(literals, out.get_mut(written..)?, literal_len)?;
-        (block, written) = (block.get(literal_len..)?, written + literal_len);
+        block = block.get(literal_len..)?;
+        written += literal_len;
         let Some((distance, rest)) = block.split_first_chunk() else {
             return block.is_empty().then_some(written);
         };
@@ -42,10 +43,12 @@ pub(super) fn decode(mut block: &[u8], dictionary: &[u8], out: &mut [u8]) -> Opt
 /// A length of 15 in the token goes on in the bytes that follow.
 #[inline(always)]
 fn length(nibble: u8, block: &mut &[u8]) -> Option<usize> {
-    let (mut len, mut goes_on) = (usize::from(nibble), nibble == 15);
+    let mut len = usize::from(nibble);
+    let mut goes_on = nibble == 15;
     while goes_on {
         let more = *block.split_off_first()?;
-        (len, goes_on) = (len + usize::from(more), more == 255);
+        len += usize::from(more);
+        goes_on = more == 255;
     }
     Some(len)
 }
@@ -53,10 +56,8 @@ fn length(nibble: u8, block: &mut &[u8]) -> Option<usize> {
 /// The bytes from `distance` back, to the end of the dictionary or of the output.
 #[inline(always)]
 fn source<'a>(distance: usize, dictionary: &'a [u8], done: &'a [u8]) -> Option<&'a [u8]> {
-    let (bytes, back) = match distance > done.len() {
-        true => (dictionary, distance - done.len()),
-        false => (done, distance),
-    };
+    let (bytes, back) =
+        if distance > done.len() { (dictionary, distance - done.len()) } else { (done, distance) };
     bytes.get(bytes.len().checked_sub(back)?..)
 }
 
@@ -64,13 +65,15 @@ fn source<'a>(distance: usize, dictionary: &'a [u8], done: &'a [u8]) -> Option<&
 /// many, where both slices are long enough.
 #[inline(always)]
 pub(crate) fn copy<const SHORT: usize>(from: &[u8], to: &mut [u8], len: usize) -> Option<()> {
-    if let (Some(from), Some(to), true) =
-        (from.first_chunk::<SHORT>(), to.first_chunk_mut(), len <= SHORT)
+    if let Some(from) = from.first_chunk::<SHORT>()
+        && let Some(to) = to.first_chunk_mut()
+        && len <= SHORT
     {
         *to = *from;
         return Some(());
     }
-    let (from, to) = (from.get(..len)?, to.get_mut(..len)?);
+    let from = from.get(..len)?;
+    let to = to.get_mut(..len)?;
     match len {
         0 => {}
         32..=64 => {

@@ -89,8 +89,10 @@ impl Encoder {
     /// The first match that starts at or after `done`.
     #[inline]
     fn next_match(&mut self, value: &[u8], done: usize) -> Option<Match> {
-        let (mut position, salt) = (done, self.salt);
-        let (in_value, dictionary) = (&mut self.in_value, self.dictionary.as_bytes());
+        let mut position = done;
+        let salt = self.salt;
+        let in_value = &mut self.in_value;
+        let dictionary = self.dictionary.as_bytes();
         loop {
             let word = word_at(value, position)?;
             let earlier = in_value.find(word, salt);

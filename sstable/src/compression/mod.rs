@@ -164,7 +164,8 @@ mod tests {
             let dictionary = sample(rng, dictionary_pieces);
             let mut encoder = encoder::Encoder::new(Dictionary::new(&dictionary));
             for pieces in (0..400).map(|round| round % 20).chain([3000]) {
-                let (value, mut ours) = (sample(rng, pieces), Vec::new());
+                let value = sample(rng, pieces);
+                let mut ours = Vec::new();
                 encoder.encode(&value, &mut ours);
                 // LZ4 proper ends with literals, so a value that ends with a match gets none of them.
                 let decoded =

@@ -42,7 +42,8 @@ fn any_values(rng: &mut Rng) -> Vec<Vec<u8>> {
 #[test]
 fn values_decode_from_a_value_file() {
     for_seeds(10, |rng| {
-        let (values, mut writer) = (any_values(rng), ValueFileWriter::new(Vec::new(), 1, 7, true));
+        let values = any_values(rng);
+        let mut writer = ValueFileWriter::new(Vec::new(), 1, 7, true);
         let pointers =
             Vec::from_iter(values.iter().map(|value| writer.add(value).unwrap().encode()));
         assert!(writer.size_bytes() < values.concat().len() as u64 * 3 / 4);
@@ -65,7 +66,8 @@ fn table_of(compression: Option<Dictionary>, add: impl FnOnce(&mut TableWriter<V
 
 /// Checks the table's values, and returns how many are compressed.
 fn check_values(table: &Table, values: &[Vec<u8>]) -> usize {
-    let (mut values, mut compressed) = (values.iter(), 0);
+    let mut values = values.iter();
+    let mut compressed = 0;
     let checked = table.verify(|_, mut stack| {
         let version = stack.next().unwrap()?;
         let mut found = Bytes::from(version.bytes);
@@ -83,7 +85,8 @@ fn check_values(table: &Table, values: &[Vec<u8>]) -> usize {
 #[test]
 fn values_decode_with_a_dictionary_and_when_carried_into_another_table() {
     for_seeds(10, |rng| {
-        let (phrases, other_phrases) = (noise(rng, 600), noise(rng, 600));
+        let phrases = noise(rng, 600);
+        let other_phrases = noise(rng, 600);
         let mut values = Vec::from_iter((0..1500).map(|_| repetitive(rng, &phrases, 100)));
         values.extend([repetitive(rng, &phrases, 200_000), repetitive(rng, &other_phrases, 100)]);
         let table = table_of(Some(Dictionary::default()), |writer| {

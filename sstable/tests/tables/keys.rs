@@ -17,7 +17,8 @@ fn the_quick_comparisons_agree_with_the_plain_ones() {
 #[test]
 fn a_prefix_range_holds_just_the_keys_with_that_prefix() {
     for_seeds(2000, |rng| {
-        let (prefix, key) = (awkward_bytes(rng, 2), awkward_bytes(rng, 3));
+        let prefix = awkward_bytes(rng, 2);
+        let key = awkward_bytes(rng, 3);
         assert_eq!(KeyRange::prefix(&prefix).contains(&key), key.starts_with(&prefix));
     });
 }

@@ -38,7 +38,8 @@ impl Source for Unmapped {
 
 fn any_rows(rng: &mut Rng) -> Rows {
     let count = [1, 2, 100, 1500][rng.usize(..4)];
-    let (mut keys, usual_len) = (awkward_keys(rng, count), [0, 10, 100, 1400][rng.usize(..4)]);
+    let mut keys = awkward_keys(rng, count);
+    let usual_len = [0, 10, 100, 1400][rng.usize(..4)];
     if rng.u8(..4) == 0 {
         keys.extend([MAX_KEY_BYTES - 1, MAX_KEY_BYTES].map(|len| vec![0xff; len]));
     }
@@ -117,12 +118,13 @@ fn any_table(rows: &Rows, rng: &mut Rng) -> Table {
 fn gets_find_each_row_and_nothing_else() {
     for_seeds(40, |rng| {
         let rows = any_rows(rng);
-        let (table, mut scratch) = (any_table(&rows, rng), RowBuffer::default());
+        let table = any_table(&rows, rng);
+        let mut scratch = RowBuffer::default();
         let filters = table.read_filters().unwrap();
         assert!(read_all(&table) == rows);
         for probe in rows.iter().flat_map(|(key, _)| around(key)) {
-            let (hash, place) =
-                (KeyHash::of(&probe), rows.binary_search_by(|row| row.0.cmp(&probe)));
+            let hash = KeyHash::of(&probe);
+            let place = rows.binary_search_by(|row| row.0.cmp(&probe));
             let found = table.get(&probe, hash, &mut scratch).unwrap().map(owned);
             assert!(found.as_ref() == place.ok().map(|index| &rows[index].1));
             assert!(
@@ -161,7 +163,8 @@ fn a_get_from_a_damaged_block_is_right_or_fails() {
     for_seeds(1, |rng| {
         for block_bytes in [2000, 70_000] {
             let rows = rows_that_end_huge(rng, block_bytes, 1);
-            let (bytes, mut failures) = (write(&rows, false, RangeDeletes::default()), 0);
+            let bytes = write(&rows, false, RangeDeletes::default());
+            let mut failures = 0;
             // The checksums, the directory, the small rows and the start of the huge one.
             for offset in 0..1900 {
                 let mut damaged = bytes.clone();
@@ -183,7 +186,8 @@ fn a_get_from_a_damaged_block_is_right_or_fails() {
 fn a_cursor_seeks_and_steps_both_ways() {
     for_seeds(40, |rng| {
         let rows = any_rows(rng);
-        let (table, mut cursor) = (any_table(&rows, rng), TableCursor::default());
+        let table = any_table(&rows, rng);
+        let mut cursor = TableCursor::default();
         let mut on_row = cursor.last(&table).unwrap();
         for (key, _) in rows.iter().rev() {
             assert!(on_row && cursor.key() == key);
@@ -214,15 +218,17 @@ fn a_cursor_seeks_and_steps_both_ways() {
 fn recovery_keeps_every_row_outside_the_ranges_that_it_reports() {
     for_seeds(40, |rng| {
         let rows = any_rows(rng);
-        let (mut bytes, mut repaired) = (write(&rows, rng.bool(), RangeDeletes::default()), vec![]);
+        let mut bytes = write(&rows, rng.bool(), RangeDeletes::default());
+        let mut repaired = vec![];
         let offset = rng.usize(..bytes.len());
         bytes[offset] ^= 1;
         let bytes = Arc::new(bytes);
         assert_eq!(infer_table_id(bytes.clone()), Some(ID & u64::from(u32::MAX)));
         let recovery = recover(bytes, ID, ID + 1, &mut repaired, &|_| true).unwrap();
-        let left = match recovery.any_left {
-            true => read_all(&Table::open(Arc::new(repaired), ID).unwrap()),
-            false => Vec::new(),
+        let left = if recovery.any_left {
+            read_all(&Table::open(Arc::new(repaired), ID).unwrap())
+        } else {
+            Vec::new()
         };
         let mut left = left.iter().peekable();
         for row in &rows {
@@ -263,7 +269,9 @@ fn a_cursor_keeps_within_its_bounds() {
         let mut cursor = TableCursor::default();
         for _ in 0..20 {
             let mut pick = || &probes[rng.usize(..probes.len())][..];
-            let (a, b, probe) = (pick(), pick(), pick());
+            let a = pick();
+            let b = pick();
+            let probe = pick();
             let end = if a == b { Bound::Unbounded } else { Bound::Excluded(a.max(b)) };
             let bounds = KeyRange::between(Bound::Included(a.min(b)), end);
             let inside: Vec<_> =

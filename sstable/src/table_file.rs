@@ -25,13 +25,14 @@ impl Section {
     }
 }
 
-pub(crate) struct Frames {
+/// The bytes of one table, and what is needed to check them.
+pub(crate) struct TableFile {
     pub source: Arc<dyn Source>,
     /// What the checksums start from: the table's id, or in format 1 its file number.
     pub id: FileId,
 }
 
-impl Frames {
+impl TableFile {
     #[inline]
     pub fn read<'a>(&'a self, extent: Range<u64>, scratch: &'a mut Vec<u8>) -> Result<Frame<'a>> {
         let offset = extent.start;
@@ -41,7 +42,8 @@ impl Frames {
 
     /// Where the frame that starts at `offset` says that it lies.
     pub fn extent_at(&self, offset: u64) -> Result<Range<u64>> {
-        let (room, mut len) = (self.source.size_bytes().saturating_sub(offset), [0; 4]);
+        let room = self.source.size_bytes().saturating_sub(offset);
+        let mut len = [0; 4];
         if room >= 4 {
             self.source.read_at(offset, &mut len)?;
         }
