@@ -6,6 +6,7 @@
 
 mod arena;
 mod cursor;
+mod deleted_keys;
 mod hash_index;
 mod order;
 mod record;
@@ -13,12 +14,16 @@ mod rows;
 
 use std::sync::Arc;
 
-use seekless_sstable::{Fragment, KeyRange, RangeDeletes, Seq, Seqs};
+use seekless_sstable::{Fragment, RangeDeletes, Seq, Seqs};
 
 pub(crate) use arena::{SpareMemoryKeeper, release_spare_memory};
 pub(crate) use cursor::MemtableCursor;
+pub(crate) use deleted_keys::DeletedKeys;
 pub(crate) use record::Versions;
 pub(crate) use rows::{IndexHash, MemtableRows, RowWriter};
+
+/// Each set of range deletes is over this many times the size of the next.
+const SET_RATIO: usize = 2;
 
 /// The rows and range deletes that one log has brought to a keyspace.
 ///
@@ -31,19 +36,17 @@ pub(crate) struct Memtable {
     /// Oldest first, each several times the size of the next. A new delete is merged into the
     /// small sets only, which keeps its cost logarithmic.
     range_deletes: Vec<Arc<RangeDeletes>>,
-    /// If set, readers see the writes through this number in place of their own. A transaction
-    /// numbers its writes by itself, and so does a read-only handle.
+    /// If set, every reader sees this memtable's writes through this sequence number, whatever its
+    /// own is. Transactions and read-only handles need that, since they number writes themselves.
     pub own_seq: Option<Seq>,
 }
 
 impl Memtable {
-    const SET_RATIO: usize = 2;
-
     pub fn new(log: u64, rows: Arc<MemtableRows>) -> Self {
         Self { log, rows, range_deletes: Vec::new(), own_seq: None }
     }
 
-    /// How much of this memtable a reader at `seq` sees.
+    /// The last of its sequence numbers that a reader at `seq` sees.
     #[inline]
     pub fn visible_through(&self, seq: Seq) -> Seq {
         self.own_seq.unwrap_or(seq)
@@ -62,16 +65,23 @@ impl Memtable {
         Self { range_deletes, own_seq: Some(seq), ..self.clone() }
     }
 
-    /// Adds a delete. `drop_unseen` removes the sequence numbers that no reader needs.
-    pub fn delete_range(&mut self, range: KeyRange, seq: Seq, drop_unseen: impl Fn(&mut Seqs)) {
-        let mut newest = RangeDeletes::single(range, seq);
-        while let Some(older) = self
-            .range_deletes
-            .pop_if(|older| older.fragments().len() <= newest.fragments().len() * Self::SET_RATIO)
+    /// Adds `newest`, and merges it with the sets of like size. `drop_unseen` removes the sequence
+    /// numbers that no reader needs. Returns by how many bytes the sets grew or shrank.
+    pub fn add_range_deletes(
+        &mut self,
+        mut newest: RangeDeletes,
+        drop_unseen: impl Fn(&mut Seqs),
+    ) -> isize {
+        let mut freed_bytes = 0;
+        while let Some(older) =
+            self.range_deletes.pop_if(|older| older.seq_count() <= newest.seq_count() * SET_RATIO)
         {
+            freed_bytes += older.size_bytes();
             newest = older.union(&newest, &drop_unseen);
         }
+        let added_bytes = newest.size_bytes();
         self.range_deletes.push(Arc::new(newest));
+        added_bytes as isize - freed_bytes as isize
     }
 
     #[inline]
@@ -82,6 +92,6 @@ impl Memtable {
     /// The fragments that hold `key`, newest first.
     #[inline]
     pub fn covering<'a>(&'a self, key: &[u8]) -> impl Iterator<Item = &'a Fragment> {
-        (self.range_deletes.iter().rev()).filter_map(move |deletes| deletes.covering(key))
+        self.range_deletes.iter().rev().filter_map(move |deletes| deletes.covering(key))
     }
 }

@@ -1,14 +1,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use seekless_sstable::{Seq, Version};
+use seekless_sstable::{KeyRange, RangeDeletes, Seq, Version};
 
 use super::Op;
 use crate::catalog::{Horizon, KeyspaceId, KeyspaceState};
-use crate::memtable::{IndexHash, Memtable, RowWriter};
+use crate::memtable::{DeletedKeys, IndexHash, Memtable, RowWriter};
 
-/// About what a range delete takes beside its bounds: it can cut an older one in two.
-const RANGE_DELETE_BYTES: usize = 200;
+/// Once readers keep more range deletes than this over one key, later ones are trimmed.
+const MAX_STACKED_RANGE_DELETES: usize = 8;
 
 /// The memtables that the writes of one log go into, one for each keyspace that has any.
 ///
@@ -20,15 +20,75 @@ pub(crate) struct MemtableSet {
     pub last_seq: Seq,
     pub size_bytes: usize,
     active: BTreeMap<KeyspaceId, Active>,
-    /// How many keys each keyspace took last time, so that its index need not grow.
+    /// How many keys each keyspace's last memtable had, to size the next one's hash index.
     expected_keys: BTreeMap<KeyspaceId, usize>,
 }
 
 struct Active {
     writer: RowWriter,
     memtable: Memtable,
-    /// Whether the keyspace's view has this very memtable.
+    /// Whether the keyspace's view has this memtable, with all its range deletes.
     is_in_view: bool,
+    /// `None` until range deletes pile up, since it costs every write a search.
+    deleted_keys: Option<DeletedKeys>,
+    range_delete_bytes: usize,
+    /// The most memory that the two above have taken. A memtable's size never falls.
+    peak_range_delete_bytes: usize,
+}
+
+impl Active {
+    fn new(log: u64, writer: RowWriter) -> Self {
+        Self {
+            memtable: Memtable::new(log, writer.rows().clone()),
+            writer,
+            is_in_view: false,
+            deleted_keys: None,
+            range_delete_bytes: 0,
+            peak_range_delete_bytes: 0,
+        }
+    }
+
+    #[inline]
+    fn size_bytes(&self) -> usize {
+        self.writer.size_bytes() + self.peak_range_delete_bytes
+    }
+
+    #[inline]
+    fn insert(&mut self, key: &[u8], version: &Version<'_>) {
+        self.writer.insert(key, IndexHash::of(key), version);
+        if let Some(deleted_keys) = &mut self.deleted_keys {
+            deleted_keys.write(key);
+            self.count_range_deletes(0);
+        }
+    }
+
+    fn delete_range(&mut self, range: &KeyRange, seq: Seq, horizon: impl FnOnce() -> Horizon) {
+        let grown_bytes = if let Some(deleted_keys) = &mut self.deleted_keys {
+            // Trimmed deletes take no more room than the writes between them, so all are kept. That
+            // saves asking for the horizon, which copies the list of snapshots.
+            let deletes = RangeDeletes::in_parts(deleted_keys.delete(range), seq);
+            if deletes.is_empty() { 0 } else { self.memtable.add_range_deletes(deletes, |_| {}) }
+        } else {
+            let horizon = horizon();
+            let deletes = RangeDeletes::single(range.clone(), seq);
+            let bytes = self.memtable.add_range_deletes(deletes, |seqs| horizon.drop_unseen(seqs));
+            let newest_set = self.memtable.range_deletes().last();
+            let fragments = newest_set.map_or(&[][..], |set| set.fragments());
+            if fragments.iter().any(|fragment| fragment.seqs.len() > MAX_STACKED_RANGE_DELETES) {
+                self.deleted_keys = Some(DeletedKeys::default());
+            }
+            bytes
+        };
+        self.count_range_deletes(grown_bytes);
+        self.is_in_view = false;
+    }
+
+    fn count_range_deletes(&mut self, grown_bytes: isize) {
+        self.range_delete_bytes = self.range_delete_bytes.saturating_add_signed(grown_bytes);
+        let key_bytes = self.deleted_keys.as_ref().map_or(0, DeletedKeys::size_bytes);
+        let bytes = self.range_delete_bytes + key_bytes;
+        self.peak_range_delete_bytes = self.peak_range_delete_bytes.max(bytes);
+    }
 }
 
 impl MemtableSet {
@@ -74,32 +134,21 @@ impl MemtableSet {
     #[inline]
     pub fn apply(&mut self, op: &Op<'_>, horizon: impl FnOnce() -> Horizon) {
         self.last_seq += 1;
-        let (id, seq) = (op.keyspace(), self.last_seq);
+        let id = op.keyspace();
+        let seq = self.last_seq;
         let active = self.active.entry(id).or_insert_with(|| {
             let writer = RowWriter::new(self.expected_keys.remove(&id).unwrap_or(0));
             self.size_bytes += writer.size_bytes();
-            Active {
-                memtable: Memtable::new(self.log, writer.rows().clone()),
-                writer,
-                is_in_view: false,
-            }
+            Active::new(self.log, writer)
         });
+        let size_before = active.size_bytes();
         match op {
-            Op::Row(_, key, version) => {
-                let size_before = active.writer.size_bytes();
-                (active.writer).insert(key, IndexHash::of(key), &Version { seq, ..*version });
-                // An overwrite stores no key here, but the log must stay bounded too.
-                let grown_bytes = active.writer.size_bytes() - size_before;
-                self.size_bytes += grown_bytes.max(op.max_encoded_len());
-            }
-            Op::DeleteRange(_, range) => {
-                let horizon = horizon();
-                (active.memtable)
-                    .delete_range(range.clone(), seq, |seqs| horizon.drop_unseen(seqs));
-                active.is_in_view = false;
-                self.size_bytes += RANGE_DELETE_BYTES + op.max_encoded_len();
-            }
+            Op::Row(_, key, version) => active.insert(key, &Version { seq, ..*version }),
+            Op::DeleteRange(_, range) => active.delete_range(range, seq, horizon),
         }
+        // A write can take less room here than in the log, which must stay bounded too.
+        let grown_bytes = active.size_bytes() - size_before;
+        self.size_bytes += grown_bytes.max(op.max_encoded_len());
     }
 
     /// Puts the keyspace's memtable into its view, if it is new or has new range deletes.
