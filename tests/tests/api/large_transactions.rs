@@ -1,10 +1,11 @@
 //! Transactions that have read too much to check it all while other writers wait.
 
-use std::sync::Barrier;
+use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 use std::time::Duration;
 
 use seekless::{Change, Db, Durability, Error, Options, Result, Transaction};
+use seekless::{KeyspaceOptions, MergeOperator, Verdict};
 use seekless_tests::{Outcome, Scratch, fill, key, quick_or_long, without_hanging};
 
 const READ_KEYS: u64 = 3000;
@@ -105,4 +106,38 @@ fn it_never_commits_after_a_write_that_races_with_its_checks() -> Outcome {
         }
         Ok(())
     })
+}
+
+/// After a flush of a keyspace with a compaction filter, a commit reads its rows again. A merge
+/// operator can then hold it between its early checks and the write lock.
+#[test]
+fn it_hears_of_each_kind_of_write_that_follows_its_early_checks() -> Outcome {
+    for (write_name, write) in WRITES {
+        for number in [0, READ_KEYS] {
+            let (_scratch, db) = filled()?;
+            db.pause_background_work()?;
+            let pending = Arc::new(Mutex::new(None::<Db>));
+            let in_operator = pending.clone();
+            let operator = MergeOperator::new("held", move |_, _, _| {
+                let db = in_operator.lock().unwrap().take();
+                if let Some(db) = db {
+                    thread::spawn(move || write(&db, number)).join().unwrap().unwrap();
+                }
+                Ok(Vec::new())
+            });
+            let options = KeyspaceOptions::default().compaction_filter(|_, _| Verdict::Keep);
+            let held = db.keyspace_with("held", options.merge_operator(operator))?;
+            held.merge("merged", "")?;
+
+            let mut tx = db.transaction();
+            tx.get(&held, "merged")?;
+            tx.range(&db, key(0)..key(READ_KEYS)).try_for_each(|row| row.map(drop))?;
+            tx.put(&db, "outcome", "");
+            db.flush()?;
+            *pending.lock().unwrap() = Some(db.clone());
+            assert_eq!(has_committed(tx.commit())?, number == READ_KEYS, "{write_name}");
+            assert!(pending.lock().unwrap().is_none(), "the commit was never held");
+        }
+    }
+    Ok(())
 }
