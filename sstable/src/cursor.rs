@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use crate::block::{Layout, SoughtKey};
 use crate::compression::{SLACK_BYTES, copy};
+use crate::decoded_rows::SplitKey;
 use crate::frame::{self, Frame};
 use crate::source::ReadAhead;
-use crate::{KeyRange, Malformed, Result, SplitKey, Stack, Table, Version};
+use crate::{DecodedRows, KeyRange, Malformed, Result, Stack, Table, Version};
 
 /// A position among the rows of a table.
 ///
@@ -169,18 +170,19 @@ impl TableCursor {
         self.load_row()
     }
 
-    /// Offers `take` the current row's key and newest version, and then those of the rows after it
-    /// (or before it, if not `forward`). It stops when `take` returns false, at the block's end,
-    /// at a damaged row, or on reaching `bound`. This is much quicker than a step to each row.
+    /// Adds the current row to `out` with its newest version, and then the rows after it (or before
+    /// it, if not `forward`). It stops at the first row that `accepts` or `out` refuses, at the
+    /// block's end, or on reaching `bound`. This is much quicker than a step to each row.
     ///
-    /// The cursor ends on the last row taken. If it took any, it must move before it is read again.
+    /// The cursor ends on the last row added. If it added any, it must move before it is read again.
     #[inline]
-    pub fn offer_rows(
+    pub fn decode_rows(
         &mut self,
         table: &Table,
         forward: bool,
         bound: Option<&[u8]>,
-        mut take: impl FnMut(SplitKey<'_>, &Version<'_>) -> bool,
+        accepts: impl Fn(&Version<'_>) -> bool,
+        out: &mut DecodedRows,
     ) {
         let body = &self.frame[self.body_start..];
         let layout = self.layout;
@@ -189,7 +191,7 @@ impl TableCursor {
         let short_of_bound = if forward { Ordering::Less } else { Ordering::Greater };
         let first = self.row;
         let mut index = first;
-        while self.rows.contains(&index) {
+        while self.rows.contains(&index) && !out.is_full() {
             let Ok((row, row_end)) = layout.row(body, index) else {
                 return;
             };
@@ -201,7 +203,8 @@ impl TableCursor {
             };
             let suffix_len = row.suffix.len();
             let suffix = &body[row_end - row.stack.len() - suffix_len..];
-            if !take(SplitKey { prefix, prefix_len: row.shared, suffix, suffix_len }, &newest) {
+            let key = SplitKey { prefix, prefix_len: row.shared, suffix, suffix_len };
+            if !accepts(&newest) || out.push_split(key, &newest).is_none() {
                 return;
             }
             self.row = index;

@@ -12,19 +12,11 @@ const FULL_BYTES: usize = 8 << 10;
 ///
 /// Each slice may run on past its length, which lets a short copy take one fixed-size step.
 #[derive(Clone, Copy, Debug)]
-pub struct SplitKey<'a> {
-    pub(crate) prefix: &'a [u8],
-    pub(crate) prefix_len: usize,
-    pub(crate) suffix: &'a [u8],
-    pub(crate) suffix_len: usize,
-}
-
-impl<'a> SplitKey<'a> {
-    /// A key that is in one piece.
-    #[inline]
-    pub fn whole(key: &'a [u8]) -> Self {
-        Self { prefix: key, prefix_len: key.len(), suffix: &[], suffix_len: 0 }
-    }
+pub(crate) struct SplitKey<'a> {
+    pub prefix: &'a [u8],
+    pub prefix_len: usize,
+    pub suffix: &'a [u8],
+    pub suffix_len: usize,
 }
 
 /// Keys and their uncompressed values, side by side in one buffer that is used again and again.
@@ -69,13 +61,14 @@ impl DecodedRows {
 
     /// Adds `key` with the bytes of `version`, and returns whether it did. It refuses bytes that
     /// are large, damaged or in a value file.
-    #[inline(always)]
-    pub fn push(&mut self, key: SplitKey<'_>, version: &Version<'_>) -> bool {
-        self.try_push(key, version).is_some()
+    #[inline]
+    pub fn push(&mut self, key: &[u8], version: &Version<'_>) -> bool {
+        let key = SplitKey { prefix: key, prefix_len: key.len(), suffix: &[], suffix_len: 0 };
+        self.push_split(key, version).is_some()
     }
 
     #[inline(always)]
-    fn try_push(&mut self, key: SplitKey<'_>, version: &Version<'_>) -> Option<()> {
+    pub(crate) fn push_split(&mut self, key: SplitKey<'_>, version: &Version<'_>) -> Option<()> {
         let compressed = match version.form {
             Form::Plain => None,
             Form::Compressed(dictionary) => Some(Compressed::new(version.bytes, dictionary).ok()?),

@@ -51,7 +51,7 @@ mod writer;
 pub use bytes::Bytes;
 pub use compression::{Dictionary, decompress};
 pub use cursor::TableCursor;
-pub use decoded_rows::{DecodedRows, SplitKey};
+pub use decoded_rows::DecodedRows;
 pub use error::{Error, Malformed, Result};
 pub use filters::{FilterBuilder, PrefixRule, TableFilters, put_prefix_rule, take_prefix_rule};
 pub use key::{End, KeyRange};

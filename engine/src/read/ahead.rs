@@ -88,12 +88,7 @@ impl RowsAhead {
                 _ => next_input_key.or(range_edge),
             };
             let count_before = rows.count();
-            input.offer_rows(
-                forward,
-                bound,
-                #[inline(always)]
-                |key, newest| is_lasting_value(newest) && !rows.is_full() && rows.push(key, newest),
-            );
+            input.decode_rows(forward, bound, is_lasting_value, rows);
             if rows.count() == count_before {
                 break;
             }

@@ -1,7 +1,7 @@
 //! The keys of several levels, merged into one order. Scans and compactions both walk it.
 
 use seekless_sstable::key::compare;
-use seekless_sstable::{KeyRange, Malformed, Seq, SplitKey, Stack, Version};
+use seekless_sstable::{DecodedRows, KeyRange, Malformed, Seq, Stack, Version};
 use smallvec::SmallVec;
 
 use super::RunCursor;
@@ -229,28 +229,31 @@ impl Input {
         }
     }
 
-    /// As [`TableCursor::offer_rows`](seekless_sstable::TableCursor::offer_rows), but it offers
-    /// only visible versions. A memtable offers just its current row.
+    /// As [`TableCursor::decode_rows`](seekless_sstable::TableCursor::decode_rows), but it adds
+    /// only visible versions. A memtable adds just its current row.
     #[inline(always)]
-    pub(super) fn offer_rows(
+    pub(super) fn decode_rows(
         &mut self,
         forward: bool,
         bound: Option<&[u8]>,
-        mut take: impl FnMut(SplitKey<'_>, &Version<'_>) -> bool,
+        accepts: impl Fn(&Version<'_>) -> bool,
+        out: &mut DecodedRows,
     ) {
         let seq = self.seq;
         match &mut self.rows {
             Rows::Memory(cursor) => {
-                if let Some(newest) = cursor.versions(seq).next() {
-                    take(SplitKey::whole(cursor.key()), &newest);
+                if let Some(newest) = cursor.versions(seq).next().filter(accepts) {
+                    out.push(cursor.key(), &newest);
                 }
             }
-            Rows::Run(cursor) => cursor.offer_rows(
-                forward,
-                bound,
-                #[inline(always)]
-                |key, newest| newest.seq <= seq && take(key, newest),
-            ),
+            Rows::Run(cursor) => {
+                cursor.decode_rows(
+                    forward,
+                    bound,
+                    |newest| newest.seq <= seq && accepts(newest),
+                    out,
+                );
+            }
         }
     }
 

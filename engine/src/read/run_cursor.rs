@@ -1,7 +1,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use seekless_sstable::{KeyRange, SplitKey, Stack, TableCursor, Version};
+use seekless_sstable::{DecodedRows, KeyRange, Stack, TableCursor, Version};
 
 use crate::Result;
 use crate::catalog::{LiveTable, Run};
@@ -76,15 +76,16 @@ impl RunCursor {
         Ok(on_row.map_err(|error| table.error(error))? || self.enter_next_table(forward)?)
     }
 
-    /// As [`TableCursor::offer_rows`].
+    /// As [`TableCursor::decode_rows`].
     #[inline]
-    pub fn offer_rows(
+    pub fn decode_rows(
         &mut self,
         forward: bool,
         bound: Option<&[u8]>,
-        take: impl FnMut(SplitKey<'_>, &Version<'_>) -> bool,
+        accepts: impl Fn(&Version<'_>) -> bool,
+        out: &mut DecodedRows,
     ) {
-        self.cursor.offer_rows(&self.table, forward, bound, take);
+        self.cursor.decode_rows(&self.table, forward, bound, accepts, out);
     }
 
     /// Whether a step would read another block.

@@ -78,7 +78,7 @@ fn the_memory_of_range_deletes_counts_towards_the_write_buffer() -> Outcome {
         let counted_bytes = db.stats().memtable_bytes as usize;
         println!("{peak_bytes} bytes, counted as {counted_bytes}");
         // While two sets are merged, both they and their union are in memory.
-        assert!(peak_bytes < counted_bytes * 5 / 2);
+        assert!(peak_bytes < counted_bytes * 3 / 2);
         Ok(())
     })
 }
