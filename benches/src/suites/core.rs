@@ -45,6 +45,7 @@ pub fn metrics() -> Vec<Metric> {
         time("scan", "Full scan, per row", 5.0).with_lmdb().headline(),
         time("seek", "Seek and read 10 rows", 4.0).with_lmdb().headline(),
         time("mix-seek", "Put, then seek and read 10 rows", 3.0),
+        time("unsynced-put-8-threads", "Put, 8 threads", None),
         time("durable-put", "Durable put, 1 thread", 1.15),
         time("durable-put-16-threads", "Durable put, 16 threads", 2.0).headline(),
         time("cold-get", "Cold get, present key", 1.1).headline(),
@@ -87,8 +88,9 @@ pub fn run<E: Engine>(run: &Run) -> Result<()> {
             cold::<E>(run, &folder)?;
         }
     }
-    run.measure("durable-put", || durable_puts::<E>(run, 1));
-    run.measure("durable-put-16-threads", || durable_puts::<E>(run, 16));
+    run.measure("unsynced-put-8-threads", || fresh_puts::<E>(run, Purpose::General, 8));
+    run.measure("durable-put", || fresh_puts::<E>(run, Purpose::Durable, 1));
+    run.measure("durable-put-16-threads", || fresh_puts::<E>(run, Purpose::Durable, 16));
     Ok(())
 }
 
@@ -183,9 +185,10 @@ fn seeks_between_puts(db: &impl Engine, data: Data, timer: Timer) -> Result<Outc
     })
 }
 
-fn durable_puts<E: Engine>(run: &Run, threads: u64) -> Result<f64> {
+/// Puts of new keys into an empty database.
+fn fresh_puts<E: Engine>(run: &Run, purpose: Purpose, threads: u64) -> Result<f64> {
     let Run { data, timer, .. } = *run;
-    let folder = run.folder(Purpose::Durable, data)?;
+    let folder = run.folder(purpose, data)?;
     let db = folder.open::<E>()?;
     let written = AtomicU64::new(0);
     let nanos = together(threads, |thread| {
