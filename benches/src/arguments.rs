@@ -18,13 +18,14 @@ use std::time::Duration;
     after_help = "Examples:
   benches/compare --quick
   benches/compare core --keys 4000000 --shape url --chart ratios.svg
-  benches/compare core --engines seekless --rows get,scan --millis 5000 --perf ."
+  benches/compare core --engines seekless --rows get,scan --millis 5000 --perf .
+  benches/compare soak --minutes 30 --chart soak.svg"
 )]
 pub struct Arguments {
     #[arg(value_enum, default_value = "core")]
     pub suite: Suite,
 
-    /// Rows to load [default: 10000000 for core, 1.15 times memory for beyond-memory, 1000000 for the others]
+    /// Rows to load [default: 10000000 for core, 8000000 for sustained, 1.15 times memory for beyond-memory, 1000000 for the others]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1_000..=10_000_000_000))]
     keys: Option<u64>,
 
@@ -52,6 +53,10 @@ pub struct Arguments {
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=3_600_000))]
     millis: Option<u64>,
 
+    /// How long the soak runs
+    #[arg(long, value_name = "N", default_value_t = 30, value_parser = value_parser!(u32).range(1..=100_000))]
+    pub minutes: u32,
+
     /// Default to 100000 keys and phases of 100 ms
     #[arg(long)]
     quick: bool,
@@ -64,7 +69,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     pub records: Option<PathBuf>,
 
-    /// Write a bar chart of the headline ratios, as SVG
+    /// Write a bar chart of the headline ratios, or the course of the soak, as SVG
     #[arg(long, value_name = "FILE")]
     pub chart: Option<PathBuf>,
 
@@ -105,6 +110,7 @@ impl Arguments {
             (Some(keys), _) => keys,
             _ if self.quick => 100_000,
             (_, Suite::Core) => 10_000_000,
+            (_, Suite::Sustained) => 8_000_000,
             (_, Suite::BeyondMemory) => rows_beyond_memory(data)?,
             _ => 1_000_000,
         };

@@ -4,6 +4,7 @@ use crate::arguments::{Arguments, name_of};
 use crate::engines::Setup;
 use crate::report::{self, Figures};
 use crate::run;
+use crate::suites::Suite;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use std::process::Stdio;
@@ -42,7 +43,10 @@ pub fn compare() -> Result<()> {
 
     let caption = report::caption(&conditions, &earlier);
     println!("{caption}\n\n{}", report::table(&metrics, &figures));
-    if let Some(path) = &arguments.chart {
+    // The soak draws its own chart, from samples that stay in the child.
+    if let Some(path) = &arguments.chart
+        && arguments.suite != Suite::Soak
+    {
         let chart = report::chart(&caption, &metrics, &figures)?;
         std::fs::write(path, chart).with_context(|| format!("writing {}", path.display()))?;
     }

@@ -7,8 +7,10 @@ use crate::engines::Setup;
 pub enum Unit {
     Nanos,
     Bytes,
-    /// A multiple of the data's own size.
+    /// A multiple of something else, such as the data's own size.
     Multiple,
+    Count,
+    Percent,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,6 +37,7 @@ pub struct Metric {
     pub unit: Unit,
     pub targets: Vec<Target>,
     pub is_headline: bool,
+    has_rivals: bool,
     has_tuned_rocksdb: bool,
     has_fjall: bool,
     has_lmdb: bool,
@@ -52,6 +55,7 @@ pub fn time(
         unit: Unit::Nanos,
         targets: vec![Target::Ratio(Baseline::Best, ratio.into())],
         is_headline: false,
+        has_rivals: true,
         has_tuned_rocksdb: true,
         has_fjall: true,
         has_lmdb: false,
@@ -65,6 +69,26 @@ pub fn size(
     target: Target,
 ) -> Metric {
     Metric { unit, targets: vec![target], ..time(name, title, None) }
+}
+
+/// A figure of seekless alone, and the most that it should be.
+pub fn own(
+    name: impl Into<String>,
+    title: impl Into<String>,
+    unit: Unit,
+    limit: impl Into<Option<f64>>,
+) -> Metric {
+    let mut metric = Metric { unit, has_rivals: false, ..time(name, title, None) };
+    if let Some(limit) = limit.into() {
+        metric.targets = vec![Target::AtMost(limit)];
+    }
+    metric
+}
+
+/// A time of seekless alone that should be at most twice that of the metric `control`.
+pub fn near(name: &str, title: &str, control: &'static str) -> Metric {
+    let targets = vec![Target::Ratio(Baseline::Own(control), Some(0.5))];
+    Metric { targets, ..own(name, title, Unit::Nanos, None) }
 }
 
 /// The names of the 99th and 99.9th percentiles of a time.
@@ -108,10 +132,12 @@ impl Metric {
 
     pub fn applies_to(&self, setup: Setup) -> bool {
         match setup {
+            Setup::Seekless => true,
+            _ if !self.has_rivals => false,
             Setup::RocksdbCache | Setup::RocksdbMmap => self.has_tuned_rocksdb,
             Setup::FjallStock | Setup::FjallTuned => self.has_fjall,
             Setup::Lmdb => self.has_lmdb,
-            _ => true,
+            Setup::RocksdbStock => true,
         }
     }
 

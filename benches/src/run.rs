@@ -165,6 +165,10 @@ impl Folder {
         E::open(self.path(), self.config)
     }
 
+    pub fn open_seekless(&self, options: seekless::Options) -> Result<engines::Seekless> {
+        engines::Seekless::open_with(self.path(), self.config, options)
+    }
+
     pub fn open_accounts<E: Engine>(&self) -> Result<impl Accounts> {
         E::open_accounts(self.path(), self.config)
     }

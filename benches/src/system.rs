@@ -1,10 +1,13 @@
 //! What Linux knows of this process and its files.
 
 use anyhow::{Context, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::time::{ClockId, clock_gettime};
 use std::fs::{self, File};
 use std::io::{self, BufReader};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 /// The bytes that this process has had fetched from a device.
 pub fn bytes_read() -> Result<f64> {
@@ -24,6 +27,25 @@ pub fn physical_memory_bytes() -> Result<f64> {
     Ok(counter("/proc/meminfo", "MemTotal:")? * 1024.0)
 }
 
+pub fn threads() -> Result<f64> {
+    counter("/proc/self/status", "Threads:")
+}
+
+/// Runs `work`, and also returns the percentage of one core that the process used meanwhile.
+pub fn with_core_percent<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
+    let used = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime));
+    let before = used()?;
+    let start = Instant::now();
+    let result = work()?;
+    Ok((result, 100.0 * (used()? - before).div_duration_f64(start.elapsed())))
+}
+
+/// Raises the limit on open files as far as is allowed.
+pub fn allow_many_open_files() -> Result<()> {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    Ok(setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?)
+}
+
 fn counter(path: &str, name: &str) -> Result<f64> {
     let text = fs::read_to_string(path).with_context(|| format!("reading {path}"))?;
     let rest = text.lines().find_map(|line| line.strip_prefix(name));
@@ -35,9 +57,19 @@ fn counter(path: &str, name: &str) -> Result<f64> {
 pub fn disk_bytes(folder: &Path) -> Result<f64> {
     let mut blocks = 0;
     for entry in walkdir::WalkDir::new(folder) {
-        blocks += entry?.metadata()?.blocks();
+        match entry.and_then(|entry| entry.metadata()) {
+            Ok(metadata) => blocks += metadata.blocks(),
+            Err(error) if was_deleted(&error) => {}
+            Err(error) => return Err(error.into()),
+        }
     }
     Ok(blocks as f64 * 512.0)
+}
+
+/// An open database may delete a file between its listing and the look at it.
+fn was_deleted(error: &walkdir::Error) -> bool {
+    error.depth() > 0
+        && error.io_error().is_some_and(|error| error.kind() == io::ErrorKind::NotFound)
 }
 
 /// The space left on the disk that holds `folder`.

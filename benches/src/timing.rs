@@ -1,9 +1,10 @@
 //! Timed phases, each bounded by time so that slow engines do not set the length of a run.
 
 use crate::system;
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use std::path::Path;
 use std::sync::Barrier;
+use std::sync::mpsc::{self, TryRecvError};
 use std::time::{Duration, Instant};
 
 const REPEATS: u32 = 5;
@@ -33,10 +34,47 @@ impl Latencies {
         self.0.push(time.as_nanos() as f32);
     }
 
+    /// Runs `operation`, and records how long it took.
+    pub fn time<T>(&mut self, operation: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = operation();
+        self.record(start.elapsed());
+        result
+    }
+
+    /// The time that this many `thousandths` of the operations kept within. At 1000, the slowest.
+    pub fn quantile(&mut self, thousandths: usize) -> Option<f64> {
+        let last = self.0.len().checked_sub(1)?;
+        let index = last.min(self.0.len() * thousandths / 1000);
+        Some((*self.0.select_nth_unstable_by(index, f32::total_cmp).1).into())
+    }
+
+    pub fn slowest(mut self) -> Result<f64> {
+        self.quantile(1000).context("nothing was timed")
+    }
+
     pub fn tails(mut self) -> Option<[f64; 2]> {
-        self.0.sort_unstable_by(f32::total_cmp);
-        let at = |thousandths| self.0.get(self.0.len() * thousandths / 1000).copied();
-        Some([at(990)?.into(), at(999)?.into()])
+        Some([self.quantile(990)?, self.quantile(999)?])
+    }
+}
+
+/// A fixed timetable. A step that runs late does not move the later ones, so a stall counts
+/// against every step that it delays.
+pub struct Pacer {
+    interval: Duration,
+    due: Instant,
+}
+
+impl Pacer {
+    pub fn new(interval: Duration) -> Self {
+        Self { interval, due: Instant::now() }
+    }
+
+    /// Sleeps until the next step is due, and returns when that was.
+    pub fn wait(&mut self) -> Instant {
+        self.due += self.interval;
+        std::thread::sleep(self.due.saturating_duration_since(Instant::now()));
+        self.due
     }
 }
 
@@ -135,30 +173,102 @@ fn repeat(
 
 /// Runs `phase` on several threads at once. The amount is the time per operation of all together.
 pub fn together(threads: u64, phase: impl Fn(u64) -> Result<Outcome> + Sync) -> Result<f64> {
-    let (barrier, phase) = (&Barrier::new(threads as usize), &phase);
+    let rate: f64 = on_threads(threads, phase)?.iter().map(|outcome| 1.0 / outcome.amount).sum();
+    Ok(1.0 / rate)
+}
+
+/// Starts `work` on several threads at the same moment, each with its number.
+pub fn on_threads<T: Send>(threads: u64, work: impl Fn(u64) -> Result<T> + Sync) -> Result<Vec<T>> {
+    let barrier = &Barrier::new(threads as usize);
+    let work = &work;
     std::thread::scope(|scope| {
         let spawn = |thread| {
             scope.spawn(move || {
                 barrier.wait();
-                phase(thread)
+                work(thread)
             })
         };
-        let mut rate = 0.0;
-        for handle in (0..threads).map(spawn).collect::<Vec<_>>() {
-            rate += 1.0 / handle.join().map_err(|_| anyhow!("a thread panicked"))??.amount;
-        }
-        Ok(1.0 / rate)
+        let handles: Vec<_> = (0..threads).map(spawn).collect();
+        let results = handles.into_iter().map(|handle| handle.join());
+        results.map(|result| result.map_err(|_| anyhow!("a thread panicked"))?).collect()
     })
+}
+
+/// Runs `work`, while another thread repeats `step`: at least once, and until `work` has ended.
+pub fn beside<T>(
+    mut step: impl FnMut() -> Result<()> + Send,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    std::thread::scope(|scope| {
+        // Unlike a flag, a channel also tells of a panic in `work`.
+        let (working, end) = mpsc::channel::<()>();
+        let other = scope.spawn(move || -> Result<()> {
+            step()?;
+            while end.try_recv() == Err(TryRecvError::Empty) {
+                step()?;
+            }
+            Ok(())
+        });
+        let result = work();
+        drop(working);
+        other.join().map_err(|_| anyhow!("a thread panicked"))??;
+        result
+    })
+}
+
+/// Runs `work`, and also returns what `probe` found every 20 ms meanwhile.
+pub fn sampled<T, S: Send>(
+    probe: impl Fn() -> Result<S> + Sync,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<(T, Vec<S>)> {
+    let mut samples = Vec::new();
+    let sample = || {
+        std::thread::sleep(Duration::from_millis(20));
+        samples.push(probe()?);
+        Ok(())
+    };
+    let result = beside(sample, work)?;
+    Ok((result, samples))
 }
 
 /// Runs `work` once, and returns the nanoseconds for each of its `count` operations.
 pub fn nanos_each(count: u64, work: impl FnOnce() -> Result<()>) -> Result<f64> {
+    Ok(timed(work)?.1 / count as f64)
+}
+
+/// Runs `work`, and also returns the nanoseconds that it took.
+pub fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
     let start = Instant::now();
-    work()?;
-    Ok(start.elapsed().as_nanos() as f64 / count as f64)
+    let result = work()?;
+    Ok((result, start.elapsed().as_nanos() as f64))
 }
 
 pub fn median(mut amounts: Vec<f64>) -> f64 {
     amounts.sort_unstable_by(f64::total_cmp);
     amounts[amounts.len() / 2]
+}
+
+pub fn mean(amounts: impl IntoIterator<Item = f64>) -> f64 {
+    let amounts: Vec<f64> = amounts.into_iter().collect();
+    amounts.iter().sum::<f64>() / amounts.len() as f64
+}
+
+pub fn peak(amounts: impl IntoIterator<Item = f64>) -> f64 {
+    amounts.into_iter().fold(0.0, f64::max)
+}
+
+#[test]
+fn quantiles_run_from_the_quickest_to_the_slowest() {
+    let mut latencies = Latencies::default();
+    assert_eq!(latencies.quantile(500), None);
+    for nanos in (0..2000).rev() {
+        latencies.record(Duration::from_nanos(nanos));
+    }
+    let found = [0, 500, 999, 1000].map(|thousandths| latencies.quantile(thousandths));
+    assert_eq!(found, [0.0, 1000.0, 1998.0, 1999.0].map(Some));
+}
+
+#[test]
+fn a_failure_beside_the_work_is_not_lost() {
+    assert!(beside(|| anyhow::bail!("a wrong answer"), || Ok(())).is_err());
 }

@@ -65,11 +65,22 @@ impl Data {
 
     /// Every row in the order of loading, and new rows after those.
     pub fn in_load_order(self) -> Feed<impl FnMut() -> Id> {
+        self.share_of_load(0, 1)
+    }
+
+    /// One thread's share of [`Data::in_load_order`].
+    pub fn share_of_load(self, thread: u64, threads: u64) -> Feed<impl FnMut() -> Id> {
         let mut count = 0;
         Feed::rows(self, move || {
             count += 1;
-            Id::stored(count - 1)
+            Id::stored((count - 1) * threads + thread)
         })
+    }
+
+    /// Stored rows drawn evenly, each time with a new value.
+    pub fn random_rows(self) -> Feed<impl FnMut() -> Id> {
+        let mut random = fresh_random();
+        Feed::rows(self, move || Id::stored(random.u64(..self.rows)))
     }
 
     /// Every row in the order of the keys, over and over.

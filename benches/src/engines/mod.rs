@@ -118,6 +118,11 @@ pub trait Engine: Sized + Sync {
     /// Merges everything into one run.
     fn compact(&self) -> Result<()>;
 
+    /// How many reads of a table have so far not found their key, if the engine counts them.
+    fn wasted_seeks(&self) -> Option<u64> {
+        None
+    }
+
     fn close(self) -> Result<()> {
         Ok(())
     }

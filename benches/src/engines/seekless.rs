@@ -12,8 +12,8 @@ use seekless::{
 use std::path::Path;
 
 pub struct Seekless {
-    keyspaces: Vec<seekless::Keyspace>,
-    db: Db,
+    pub keyspaces: Vec<seekless::Keyspace>,
+    pub db: Db,
     is_expiring: bool,
 }
 
@@ -28,17 +28,24 @@ fn keyspace_options(purpose: Purpose) -> KeyspaceOptions {
     }
 }
 
-impl Engine for Seekless {
-    fn open(folder: &Path, config: Config) -> Result<Self> {
+impl Seekless {
+    /// Opens with `options`, apart from their durability.
+    pub fn open_with(folder: &Path, config: Config, options: Options) -> Result<Self> {
         let durability = match config.purpose {
             Purpose::Durable => Durability::PowerLoss,
             _ => Durability::ProcessCrash,
         };
-        let db = Db::open_with(folder, Options::default().durability(durability))?;
+        let db = Db::open_with(folder, options.durability(durability))?;
         let names = config.purpose.keyspace_names();
         let keyspaces = names.map(|name| db.keyspace_with(&name, keyspace_options(config.purpose)));
         let keyspaces = keyspaces.collect::<Result<_, _>>()?;
         Ok(Self { keyspaces, db, is_expiring: config.purpose == Purpose::Expiring })
+    }
+}
+
+impl Engine for Seekless {
+    fn open(folder: &Path, config: Config) -> Result<Self> {
+        Self::open_with(folder, config, Options::default())
     }
 
     fn keyspace(&self, index: usize) -> Result<impl Keyspace> {
@@ -56,6 +63,10 @@ impl Engine for Seekless {
 
     fn compact(&self) -> Result<()> {
         Ok(self.db.compact()?)
+    }
+
+    fn wasted_seeks(&self) -> Option<u64> {
+        Some(self.db.stats().wasted_seeks)
     }
 
     fn close(self) -> Result<()> {

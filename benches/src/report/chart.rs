@@ -13,7 +13,7 @@ const BAR_PITCH: f64 = 30.0;
 /// A longer bar is cut short, so that one freak ratio does not flatten the rest.
 const LONGEST_RATIO: f64 = 12.0;
 const INK: &str = "#1f2328";
-const FAINT_INK: &str = "#59636e";
+pub(super) const FAINT_INK: &str = "#59636e";
 
 /// All text comes from this program and holds no markup.
 pub fn chart(caption: &str, metrics: &[Metric], figures: &Figures) -> Result<String> {
@@ -31,15 +31,8 @@ pub fn chart(caption: &str, metrics: &[Metric], figures: &Figures) -> Result<Str
 
     let (conditions, remark) =
         caption.split_at(caption.find(". ").map_or(caption.len(), |stop| stop + 2));
-    let mut svg = format!(
-        r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" role="img" font-family="Helvetica, Arial, sans-serif" font-size="14" fill="{INK}">
-<title>The speed of seekless over that of the best RocksDB or fjall set-up</title>
-<rect width="{WIDTH}" height="{height}" rx="8" fill="white"/>
-<text x="20" y="32" font-size="17" font-weight="bold">The speed of seekless over that of the best RocksDB or fjall set-up</text>
-<text x="20" y="54" font-size="12" fill="{FAINT_INK}">{conditions}</text>
-<text x="20" y="70" font-size="12" fill="{FAINT_INK}">{remark}</text>
-"#
-    );
+    let title = "The speed of seekless over that of the best RocksDB or fjall set-up";
+    let mut svg = begin_svg(height, title, [conditions, remark]);
     for (index, (title, ratio, against)) in bars.iter().enumerate() {
         let top = BARS_TOP + BAR_PITCH * index as f64;
         let (baseline, length) = (top + 15.0, ratio.min(longest) * scale);
@@ -73,4 +66,17 @@ pub fn chart(caption: &str, metrics: &[Metric], figures: &Figures) -> Result<Str
         r#"<text x="{level:.1}" y="{below}" text-anchor="middle" font-size="12" fill="{FAINT_INK}">1x: the best rival</text>"#
     )?;
     Ok(svg + "</svg>\n")
+}
+
+/// The start of a chart: its background, its title and two lines under that.
+pub(super) fn begin_svg(height: f64, title: &str, [conditions, remark]: [&str; 2]) -> String {
+    format!(
+        r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" role="img" font-family="Helvetica, Arial, sans-serif" font-size="14" fill="{INK}">
+<title>{title}</title>
+<rect width="{WIDTH}" height="{height}" rx="8" fill="white"/>
+<text x="20" y="32" font-size="17" font-weight="bold">{title}</text>
+<text x="20" y="54" font-size="12" fill="{FAINT_INK}">{conditions}</text>
+<text x="20" y="70" font-size="12" fill="{FAINT_INK}">{remark}</text>
+"#
+    )
 }

@@ -3,13 +3,17 @@
 mod chart;
 mod figures;
 mod table;
+mod timeline;
 
 pub use chart::chart;
 pub use figures::Figures;
 pub use table::table;
+pub use timeline::{Line, Panel, timeline};
 
 use crate::engines::Setup;
 use crate::metric::Unit;
+
+pub const MEBIBYTE: f64 = 1024.0 * 1024.0;
 
 /// Says what was measured, and which set-ups were not measured in this run.
 pub fn caption(conditions: &str, earlier: &[Setup]) -> String {
@@ -21,7 +25,6 @@ pub fn caption(conditions: &str, earlier: &[Setup]) -> String {
 }
 
 pub fn amount(amount: f64, unit: Unit) -> String {
-    const MEBIBYTE: f64 = 1024.0 * 1024.0;
     let (scaled, suffix) = match unit {
         Unit::Nanos if amount >= 1e6 => (amount / 1e6, "ms"),
         Unit::Nanos if amount >= 1e4 => (amount / 1e3, "µs"),
@@ -29,6 +32,9 @@ pub fn amount(amount: f64, unit: Unit) -> String {
         Unit::Bytes if amount >= MEBIBYTE => (amount / MEBIBYTE, "MiB"),
         Unit::Bytes => (amount, "B"),
         Unit::Multiple => return ratio(amount),
+        Unit::Count if amount.fract() == 0.0 => return grouped(amount as u64),
+        Unit::Count => return format!("{amount:.2}"),
+        Unit::Percent => return format!("{amount:.2}%"),
     };
     if scaled < 99.95 {
         format!("{scaled:.1} {suffix}")

@@ -1,6 +1,6 @@
 //! The main targets, on one database: as its load left it, among writes, compacted, and cold.
 
-use crate::data::{Data, Feed, Id, fresh_random};
+use crate::data::Data;
 use crate::engines::Setup::{FjallStock, Lmdb, RocksdbStock};
 use crate::engines::{Engine, Keyspace, Purpose, Start, View};
 use crate::metric::{Baseline, Metric, Target, Unit, size, time};
@@ -175,8 +175,7 @@ fn cold<E: Engine>(run: &Run, folder: &Folder) -> Result<()> {
 
 fn seeks_between_puts(db: &impl Engine, data: Data, timer: Timer) -> Result<Outcome> {
     let keyspace = db.keyspace(0)?;
-    let mut random = fresh_random();
-    let mut writes = Feed::rows(data, || Id::stored(random.u64(..data.rows)));
+    let mut writes = data.random_rows();
     let mut seeks = data.random_keys(0);
     timer.writes(|| {
         let row = writes.advance();
@@ -193,11 +192,7 @@ fn fresh_puts<E: Engine>(run: &Run, purpose: Purpose, threads: u64) -> Result<f6
     let written = AtomicU64::new(0);
     let nanos = together(threads, |thread| {
         let keyspace = db.keyspace(0)?;
-        let mut number = thread;
-        let mut feed = Feed::rows(data, || {
-            number += threads;
-            Id::stored(number)
-        });
+        let mut feed = data.share_of_load(thread, threads);
         timer.writes(|| {
             let row = feed.advance();
             written.fetch_add(1, Ordering::Relaxed);

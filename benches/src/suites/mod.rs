@@ -3,7 +3,10 @@
 mod beyond_memory;
 mod core;
 mod features;
+mod many;
+mod soak;
 mod storage;
+mod sustained;
 mod wide;
 mod ycsb;
 
@@ -28,6 +31,12 @@ pub enum Suite {
     Wide,
     /// Gets from a database 1.15 times the size of memory, beside stock RocksDB
     BeyondMemory,
+    /// Writes that never pause: their speed, disk space and lateness, and reads beside them
+    Sustained,
+    /// seekless alone, with many databases, keyspaces, tables, threads and watchers
+    Many,
+    /// seekless alone, under a paced mix of work for --minutes: disk, memory and latency over time
+    Soak,
 }
 
 impl Suite {
@@ -39,6 +48,9 @@ impl Suite {
             Self::Storage => storage::metrics(has_records),
             Self::Wide => wide::metrics(),
             Self::BeyondMemory => beyond_memory::metrics(),
+            Self::Sustained => sustained::metrics(),
+            Self::Many => many::metrics(),
+            Self::Soak => soak::metrics(),
         }
     }
 
@@ -50,6 +62,9 @@ impl Suite {
             Self::Storage => storage::run::<E>(run),
             Self::Wide => wide::run::<E>(run),
             Self::BeyondMemory => beyond_memory::run::<E>(run),
+            Self::Sustained => sustained::run::<E>(run),
+            Self::Many => many::run(run),
+            Self::Soak => soak::run(run),
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Filling a database.
 
 use super::verify;
-use crate::data::Data;
-use crate::engines::{Engine, Keyspace, Setup};
+use crate::data::{Data, Feed, Id};
+use crate::engines::{Engine, Keyspace, Seekless, Setup};
 use crate::run::Run;
 use crate::system;
-use crate::timing::{Latencies, Outcome};
-use anyhow::Result;
+use crate::timing::{Latencies, Outcome, nanos_each};
+use anyhow::{Result, ensure};
 use std::time::{Duration, Instant};
 
 const STRETCH_PUTS: u64 = 256;
@@ -48,6 +48,43 @@ pub fn load(db: &impl Engine, data: Data) -> Result<Load> {
         puts: Outcome { amount, tails: latencies.tails() },
         slowest_stretch_nanos: slowest.as_nanos() as f64,
         bytes_written: bytes_before.and_then(|before| Ok(system::bytes_written()? - before)),
+    })
+}
+
+/// Puts every row, one at a time, and leaves the engine as it is then. Returns the time for each.
+pub fn fill(db: &impl Engine, data: Data) -> Result<f64> {
+    put_rows(&db.keyspace(0)?, &mut data.in_load_order(), data.rows)
+}
+
+/// Puts rows into an empty database until its memtables take `bytes`. Returns how many it put.
+pub fn fill_memtables(
+    engine: &Seekless,
+    feed: &mut Feed<impl FnMut() -> Id>,
+    bytes: u64,
+) -> Result<u64> {
+    let mut rows = 0;
+    loop {
+        let stats = engine.db.stats();
+        ensure!(stats.tables == 0, "the memtables were flushed before they took {bytes} bytes");
+        if stats.memtable_bytes >= bytes {
+            return Ok(rows);
+        }
+        put_rows(&engine.keyspace(0)?, feed, STRETCH_PUTS)?;
+        rows += STRETCH_PUTS;
+    }
+}
+
+/// Puts the next `count` rows of `feed`, and returns the time for each.
+pub fn put_rows(
+    keyspace: &impl Keyspace,
+    feed: &mut Feed<impl FnMut() -> Id>,
+    count: u64,
+) -> Result<f64> {
+    nanos_each(count, || {
+        (0..count).try_for_each(|_| {
+            let row = feed.advance();
+            keyspace.put(&row.key, &row.value)
+        })
     })
 }
 

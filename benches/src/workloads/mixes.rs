@@ -40,6 +40,13 @@ impl<K: Keyspace> Mixer<K> {
         ensure!(is_right, "wrong or stale answer to a get of \"{}\"", row.key.escape_ascii());
         Ok(())
     }
+
+    /// Checks that each tracked row has the value that was put last.
+    pub fn check_tracked_rows(&self) -> Result<()> {
+        let tracked = Data { rows: self.data.rows.min(TRACKED_ROWS as u64), ..self.data };
+        let mut feed = tracked.in_load_order();
+        (0..tracked.rows).try_for_each(|_| self.get(feed.advance()))
+    }
 }
 
 /// Gets and overwrites of keys drawn from a Zipfian distribution.
