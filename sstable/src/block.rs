@@ -233,8 +233,11 @@ impl<'a> SoughtKey<'a> {
     }
 }
 
-/// Finds the versions of `key` by its tag, and returns where they lie in `row_copy`. It copies and
-/// checks the directory and the rows that it reads, and leaves the rest of the block untouched.
+/// Finds the versions of `key` by its tag, and returns where they lie in `row_copy`. It checks the
+/// directory and the rows that it reads, and leaves the rest of the block untouched.
+///
+/// A mapping can change at any moment. So rows are checked as copies, and the directory that led
+/// to one is checked last. No row vouches for an absence, so that takes a copy of the directory.
 #[inline]
 pub(crate) fn find(
     frame: &Frame<'_>,
@@ -243,18 +246,34 @@ pub(crate) fn find(
     row_bytes: usize,
     row_copy: &mut SectorCopy,
 ) -> Result<Option<Range<usize>>, Malformed> {
-    let mut directory_copy = SectorCopy::new();
-    let directory = frame.copy(0..Layout::decode(frame.body)?.rows_start, &mut directory_copy)?;
-    let layout = Layout::decode(directory.bytes)?;
-    let mut candidates = layout.candidates(frame, directory.bytes, tag, row_bytes).peekable();
-    // The first row loads while the directory is checked.
-    candidates.peek();
+    let mut directory = frame.sectors_with(0..Layout::decode(frame.body)?.rows_start)?;
+    let mut found = search(frame, directory.bytes, key, tag, row_bytes, row_copy)?;
+    let mut directory_copy;
+    if found.is_none() {
+        directory_copy = SectorCopy::new();
+        directory = directory.copy_to(&mut directory_copy);
+        found = search(frame, directory.bytes, key, tag, row_bytes, row_copy)?;
+    }
     directory.check()?;
-    let sought = SoughtKey::new(layout.first_key(directory.bytes), key);
-    for start in candidates {
+    Ok(found)
+}
+
+/// As [`find`], by a `directory` that has not been checked.
+#[inline(always)]
+fn search(
+    frame: &Frame<'_>,
+    directory: &[u8],
+    key: &[u8],
+    tag: u8,
+    row_bytes: usize,
+    row_copy: &mut SectorCopy,
+) -> Result<Option<Range<usize>>, Malformed> {
+    let layout = Layout::decode(directory)?;
+    for start in layout.candidates(frame, directory, tag, row_bytes) {
+        let sought = SoughtKey::new(layout.first_key(directory), key);
         // This length only says how much to copy. It is read again once it has been checked.
         let (_, end) = row_at(frame.body, start)?;
-        let sectors = frame.copy(start..end, row_copy)?;
+        let sectors = frame.sectors_with(start..end)?.copy_to(row_copy);
         sectors.check()?;
         let (bytes, end) = row_at(sectors.bytes, start - sectors.start)?;
         let row = Row::decode(bytes)?;

@@ -77,23 +77,16 @@ impl<'a> Frame<'a> {
         Ok(Self { seed, checksums, body })
     }
 
-    /// Copies the sectors that hold `range` of the body. They are not checked yet.
-    #[inline]
-    pub fn copy<'c>(
-        &self,
-        range: Range<usize>,
-        copy: &'c mut SectorCopy,
-    ) -> Result<Sectors<'c>, Malformed> {
+    /// The sectors that hold `range` of the body. They are not checked yet.
+    #[inline(always)]
+    pub fn sectors_with(&self, range: Range<usize>) -> Result<Sectors<'a>, Malformed> {
         if range.end > self.body.len() {
             return Err(Malformed("a row lies outside its block"));
         }
-        let sectors = self.sectors(self.sectors_of(range));
-        copy.clear();
-        copy.extend_from_slice(sectors.bytes);
-        Ok(Sectors { bytes: copy, ..sectors })
+        Ok(self.sectors(self.sectors_of(range)))
     }
 
-    /// Starts loading what [`copy`](Self::copy) will read for `range`.
+    /// Starts loading the [sectors with](Self::sectors_with) `range`.
     #[inline]
     pub fn prefetch(&self, range: Range<usize>) {
         let span = span(self.sectors_of(range), self.checksums.len(), self.body.len());
@@ -165,6 +158,13 @@ pub(crate) struct Sectors<'a> {
 }
 
 impl Sectors<'_> {
+    #[inline(always)]
+    pub fn copy_to(self, copy: &mut SectorCopy) -> Sectors<'_> {
+        copy.clear();
+        copy.extend_from_slice(self.bytes);
+        Sectors { bytes: copy, ..self }
+    }
+
     #[inline]
     pub fn check(&self) -> Result<(), Malformed> {
         let mut hasher = crc32fast::Hasher::new_with_initial(self.initial);

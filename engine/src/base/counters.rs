@@ -11,6 +11,8 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
 use super::process::OnceBox;
 
 const ROWS_PER_PAGE: usize = 16;
+/// A sheet reaches this many pages with one load, which serves most processes.
+const NEAR_PAGES: usize = 32;
 
 static SHEETS: Numbered<Sheet> = Numbered::new();
 static ROWS: Numbered<()> = Numbered::new();
@@ -92,7 +94,7 @@ impl Counters {
 
     fn cells(&self) -> impl Iterator<Item = &'static Cell> {
         let row = self.row;
-        let pages = SHEETS.all().filter_map(move |sheet| sheet.0.get(row / ROWS_PER_PAGE)?.get());
+        let pages = SHEETS.all().filter_map(move |sheet| sheet.page(row / ROWS_PER_PAGE));
         pages.map(move |page| &page.0[row % ROWS_PER_PAGE])
     }
 }
@@ -132,7 +134,10 @@ struct Page([Cell; ROWS_PER_PAGE]);
 
 /// A thread's cells. When the thread ends, the next one goes on counting in them.
 #[derive(Default)]
-pub(crate) struct Sheet(GrowingArray<OnceBox<Page>>);
+pub(crate) struct Sheet {
+    near: [OnceBox<Page>; NEAR_PAGES],
+    far: GrowingArray<OnceBox<Page>>,
+}
 
 impl Sheet {
     /// Runs `count` with a sheet that this thread has to itself.
@@ -147,8 +152,13 @@ impl Sheet {
 
     #[inline(always)]
     pub fn cell(&self, counters: &Counters) -> &Cell {
-        let page = self.0.get_or_add(counters.row / ROWS_PER_PAGE).get_or_init(Page::default);
-        &page.0[counters.row % ROWS_PER_PAGE]
+        let index = counters.row / ROWS_PER_PAGE;
+        let page = self.near.get(index).unwrap_or_else(|| self.far.get_or_add(index - NEAR_PAGES));
+        &page.get_or_init(Page::default).0[counters.row % ROWS_PER_PAGE]
+    }
+
+    fn page(&self, index: usize) -> Option<&Page> {
+        self.near.get(index).or_else(|| self.far.get(index - NEAR_PAGES))?.get()
     }
 }
 

@@ -53,7 +53,7 @@ pub(crate) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     /// Reads what is visible now.
-    #[inline]
+    #[inline(always)]
     pub fn now(store: &'a Store, keyspace: &'a Arc<KeyspaceState>) -> Self {
         if let Err(error) = store.status.check_not_inherited() {
             return Self::failing(store, keyspace, error);
