@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use seekless_filter::KeyHash;
 
@@ -39,7 +40,7 @@ pub struct Table {
     frames_end: u64,
     /// What a row takes on average.
     row_bytes: usize,
-    pub(crate) base_seq: Seq,
+    base_seq: AtomicU64,
     pub(crate) properties: Properties,
     /// `None` if the table was written with compression off.
     pub(crate) dictionary: Option<Dictionary>,
@@ -98,7 +99,7 @@ impl Table {
             file,
             frames_end,
             row_bytes: row_bytes as usize,
-            base_seq: 0,
+            base_seq: AtomicU64::new(0),
             properties,
             dictionary,
             range_deletes,
@@ -115,9 +116,10 @@ impl Table {
         self.id
     }
 
-    /// Gives `base_seq` to the versions that store no sequence number, in place of zero.
-    pub fn set_base_seq(&mut self, base_seq: Seq) {
-        self.base_seq = base_seq;
+    /// Gives `base_seq` to the versions that store no sequence number, in place of zero. Call it
+    /// before other threads read the table.
+    pub fn set_base_seq(&self, base_seq: Seq) {
+        self.base_seq.store(base_seq, Relaxed);
     }
 
     /// Loads the filters that the table was written with.
@@ -155,14 +157,15 @@ impl Table {
     }
 
     /// The sequence number of versions that store none.
+    #[inline]
     pub fn base_seq(&self) -> Seq {
-        self.base_seq
+        self.base_seq.load(Relaxed)
     }
 
     /// The greatest sequence number of any version or range delete.
     #[inline]
     pub fn max_seq(&self) -> Seq {
-        self.properties.max_seq.max(self.base_seq)
+        self.properties.max_seq.max(self.base_seq())
     }
 
     /// The length of the file.
@@ -174,7 +177,8 @@ impl Table {
     pub fn memory_bytes(&self) -> usize {
         let sketches = self.sketches.live.size_bytes() + self.sketches.deleted.size_bytes();
         let dictionary = self.dictionary().map_or(0, |bytes| bytes.as_bytes().len());
-        self.index.size_bytes() + sketches + dictionary
+        let samples = self.sketches.samples.iter().map(|key| size_of_val(key) + key.len());
+        self.index.size_bytes() + sketches + dictionary + samples.sum::<usize>()
     }
 
     /// What share of the table's rows lies in `range`, to the nearest block. It reads nothing.
@@ -288,7 +292,7 @@ impl Table {
         Stack {
             rest: Some(bytes),
             dictionary: self.dictionary.as_ref().unwrap_or(Dictionary::EMPTY),
-            base_seq: self.base_seq,
+            base_seq: self.base_seq(),
             through: Seq::MAX,
             offset,
         }

@@ -29,7 +29,8 @@ pub enum Urgency {
 
 /// The file under a segment. It already holds [`SegmentId::header`], synced.
 pub trait SegmentFile: Send {
-    /// Hands `header` and then `payload` to the operating system, at `offset`. Offsets only rise.
+    /// Hands `header` and then `payload` to the operating system, at `offset`. Offsets only rise,
+    /// but for that of a write that found the disk full.
     fn write_at(
         &mut self,
         offset: u64,
@@ -60,7 +61,8 @@ pub struct Segment {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket(u64);
 
-/// A failed write or sync. The log refuses all later appends with the same error.
+/// A failed write or sync. Unless a write only found the disk full, the log refuses all later appends
+/// with the same error.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("cannot write log {segment}: {source}")]
 pub struct WriteError {
@@ -168,17 +170,22 @@ impl Log {
         self.sync_through(appended)
     }
 
-    /// Ends the current segment and goes on in `next`, with no sync. Returns the last ticket of
-    /// the ended segment.
-    pub fn rotate(&self, next: Segment) -> Result<Ticket, WriteError> {
+    /// Ends the current segment and goes on in `next`, with no sync. The two change places. Returns
+    /// the last ticket of the ended segment.
+    pub fn rotate(&self, next: &mut Segment) -> Result<Ticket, WriteError> {
         let mut state = self.lock();
         state.write(Kind::End, &[], Urgency::Relaxed)?;
-        let ended = std::mem::replace(&mut state.segment, next);
-        let unsynced = (ended.id.number, ended.file.sync_handle());
+        let unsynced = (state.segment.id.number, state.segment.file.sync_handle());
+        std::mem::swap(&mut state.segment, next);
         state.unsynced_segments.push(unsynced);
         state.end = SEGMENT_HEADER_BYTES as u64;
         state.synced_to = state.end;
         Ok(state.appended)
+    }
+
+    /// Whether an append or a sync has failed for good.
+    pub fn has_failed(&self) -> bool {
+        self.lock().write_failure.is_some()
     }
 
     /// Declares that the ended segment `number`, whose last ticket is `through`, will never be
@@ -250,8 +257,12 @@ impl State {
         .encode(self.segment.id, self.end);
         let file = &mut self.segment.file;
         if let Err(error) = file.write_at(self.end, &header, payload, urgency) {
+            // What did fit is no whole record, and the next one is written over it.
+            let is_full =
+                matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
             let failure = WriteError::new(self.segment.id.number, error);
-            return Err(self.write_failure.insert(failure).clone());
+            self.write_failure = (!is_full).then(|| failure.clone());
+            return Err(failure);
         }
         self.end += (RECORD_HEADER_BYTES + payload.len()) as u64;
         Ok(())

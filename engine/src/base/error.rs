@@ -12,7 +12,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[non_exhaustive]
 pub enum Error {
     /// The operating system refused a file operation.
-    #[error("cannot {action} {file:?}: {source}; check the path, its permissions and the disk")]
+    #[error("cannot {action} {file:?}: {source}; {}", advice_on(r#source))]
     Io {
         /// What was being done, such as `"sync"`.
         action: &'static str,
@@ -162,7 +162,26 @@ pub enum Error {
     },
 }
 
+fn advice_on(error: &io::Error) -> &'static str {
+    if is_disk_full(error) {
+        "delete data or free some space, and writes resume by themselves"
+    } else {
+        "check the path, its permissions and the disk"
+    }
+}
+
+pub(crate) fn is_disk_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
 impl Error {
+    /// Whether the disk had no room. Nothing was lost, deletes still work, and other writes do
+    /// again once there is room. Only if it was a sync that found no room, as can happen on a network
+    /// or a thin volume, have writes [stopped](Self::Stopped).
+    pub fn is_disk_full(&self) -> bool {
+        matches!(self, Self::Io { source, .. } if is_disk_full(source))
+    }
+
     pub(crate) fn invalid(reason: impl Into<String>) -> Self {
         let reason = reason.into();
         Self::InvalidArgument { reason }

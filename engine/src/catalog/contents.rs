@@ -6,7 +6,7 @@ use seekless_sstable::{Seq, Timestamp};
 
 use super::{
     DEFAULT_KEYSPACE, KeyspaceId, KeyspaceRecord, KeyspaceState, LiveTable, LiveValues, Manifest,
-    Run, Settings, StoredSettings, Tree, View,
+    Run, RunRecord, Settings, StoredSettings, TableSlice, Tree, View,
 };
 use crate::base::clock::{Clock, TrustedTime};
 use crate::base::sync::Mutex;
@@ -23,6 +23,8 @@ pub(crate) struct Catalog {
     /// Oldest first. The log after the active one is listed before it is used, so that a missing
     /// log is never mistaken for one that was not yet made.
     pub logs: Vec<Arc<StoredFile>>,
+    /// The logs of an earlier opening whose writes found no room in tables, and where they end.
+    pub sealed_logs: BTreeMap<u64, u64>,
     pub keyspaces: BTreeMap<KeyspaceId, KeyspaceEntry>,
     pub filter_settings: FilterSettings,
     /// All catalogs of one opening share it. It is `None` until it is first read.
@@ -49,9 +51,9 @@ impl KeyspaceEntry {
     }
 
     /// Puts a run of `tables` on top of the others.
-    pub fn add_run(&mut self, id: u64, tables: Vec<Arc<LiveTable>>, values: Vec<Arc<LiveValues>>) {
+    pub fn add_run(&mut self, id: u64, tables: Vec<TableSlice>, values: Vec<Arc<LiveValues>>) {
         if !tables.is_empty() {
-            let runs = [&[Run::new(id, tables)], &self.tree.runs[..]].concat();
+            let runs = [&[Run::new(id, tables, false)], &self.tree.runs[..]].concat();
             self.tree = self.tree.with(runs, values);
         }
     }
@@ -133,13 +135,13 @@ impl Catalog {
                 }
             }
             if !shed.is_empty() {
-                entry.tree = entry.tree.replacing(|table| shed.remove(&table.number()));
+                entry.tree = entry.tree.refiltered(&shed);
             }
         }
     }
 
     pub fn most_runs(&self) -> usize {
-        self.keyspaces.values().map(|entry| entry.tree.runs.len()).max().unwrap_or(0)
+        self.keyspaces.values().map(|entry| entry.tree.backlog_runs()).max().unwrap_or(0)
     }
 
     pub fn differs_on_disk_from(&self, old: &Self) -> bool {
@@ -179,15 +181,22 @@ impl Catalog {
     }
 
     /// Makes this the durable state of `folder`, in place of `old`. New files must be synced.
-    pub fn store(&self, folder: &Folder, old: &Self) -> Result<()> {
+    /// A failure changes nothing, unless it has passed through `in_doubt`.
+    pub fn store(
+        &self,
+        folder: &Folder,
+        old: &Self,
+        in_doubt: impl Fn(Error) -> Error,
+    ) -> Result<()> {
         let (files, old_files) = (self.files(), old.files());
         if files.keys().any(|name| !old_files.contains_key(name)) {
-            folder.sync()?;
+            folder.sync().map_err(&in_doubt)?;
         }
-        files.values().for_each(|file| file.keep());
         self.trusted_now(&*folder.environment.clock);
         let manifest = self.manifest(folder.next_number());
-        manifest.write(folder)?;
+        let draft = manifest.draft(folder)?;
+        files.values().for_each(|file| file.keep());
+        folder.replace_manifest(&draft).map_err(in_doubt)?;
         self.has_stored_leap
             .store(manifest.trusted_time.is_some_and(TrustedTime::is_in_doubt), Relaxed);
         let replaced = old_files.into_iter().filter(|(name, _)| !files.contains_key(name));
@@ -197,8 +206,10 @@ impl Catalog {
 
     pub fn manifest(&self, next_file_number: u64) -> Manifest {
         let keyspaces = self.keyspaces.values().map(|entry| {
-            let runs = entry.tree.runs.iter().filter(|run| !run.tables.is_empty());
-            let runs = runs.map(|run| run.tables.iter().map(|table| table.record()).collect());
+            let runs = entry.tree.runs.iter().map(|run| RunRecord {
+                tables: run.tables.iter().map(TableSlice::record).collect(),
+                is_merging: run.is_merging,
+            });
             let values = entry.tree.values.values().map(|used| used.file.stored.to_ref());
             KeyspaceRecord {
                 settings: entry.settings.stored.clone(),
@@ -212,6 +223,7 @@ impl Catalog {
             last_seq: self.last_seq,
             logs: self.logs.iter().map(|log| log.to_ref()).collect(),
             keyspaces: keyspaces.collect(),
+            sealed_logs: self.sealed_logs.clone(),
             filter_settings: Some(self.filter_settings),
             trusted_time: *self.trusted_time.lock(),
         }
@@ -219,7 +231,8 @@ impl Catalog {
 
     /// Shows readers this catalog in place of `old`. A memtable goes when its log does.
     pub fn publish(&self, old: &Self) {
-        let is_listed = |log: u64| self.logs.iter().any(|file| file.name.number == log);
+        let is_listed =
+            |log: u64| self.logs.first().is_some_and(|oldest| oldest.name.number <= log);
         for entry in self.keyspaces.values() {
             let view = entry.state.view();
             let is_current = Arc::ptr_eq(&view.tree, &entry.tree)

@@ -49,7 +49,7 @@ impl CurrentCatalog {
     }
 
     /// Changes a copy of the catalog, checks it, stores it as the manifest, and then shows it to
-    /// readers. A failure to store it stops writes.
+    /// readers. A failure to store it stops writes, unless the disk is only full.
     pub fn edit<T>(&self, change: impl FnOnce(&mut Catalog) -> Result<T>) -> Result<T> {
         let _editing = self.edit_lock.lock();
         let old = self.current.load_full();
@@ -64,7 +64,9 @@ impl CurrentCatalog {
             self.status.check_not_stopped()?;
             new.check_invariants(&old)?;
             new.shed_filters();
-            new.store(&self.folder, &old).map_err(|error| self.status.stop_writes(error))?;
+            let stop = |error| self.status.stop_writes(error);
+            let stored = new.store(&self.folder, &old, stop);
+            stored.map_err(|error| if error.is_disk_full() { error } else { stop(error) })?;
         }
         new.publish(&old);
         self.set(Arc::new(new));
@@ -79,7 +81,7 @@ impl CurrentCatalog {
         if !catalog.has_stored_a_leap_that_ended(&*self.folder.environment.clock) {
             return Ok(());
         }
-        catalog.store(&self.folder, &catalog)
+        catalog.store(&self.folder, &catalog, |error| self.status.stop_writes(error))
     }
 
     /// For a read-only handle: puts a catalog that was loaded in place of this one, with a view for

@@ -66,7 +66,7 @@ impl DeadRows {
         self.in_tables / DEAD_ROWS_PER_JOB
     }
 
-    /// Starts the count for tables again, since a compaction is about to change them.
+    /// Starts the count for tables again, since a compaction is about to remove those that it can.
     pub fn forget_tables(&mut self) {
         (self.in_tables, self.range) = (0, None);
     }

@@ -106,6 +106,7 @@ impl LiveTable {
         TableRecord {
             file: self.file.stored.to_ref(),
             base_seq: self.base_seq(),
+            bounds: None,
             filters_file: self.filters_file.as_ref().map(|file| file.to_ref()),
         }
     }

@@ -3,10 +3,10 @@
 //! It is small, so each change replaces it whole. It is therefore either the old one or the new
 //! one, and any damage to it is an error rather than a lost edit.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use seekless_sstable::encoding::{Parser, put_list, put_option, put_varint};
-use seekless_sstable::{Malformed, Seq, seal, unseal};
+use seekless_sstable::{KeyRange, Malformed, Seq, seal, unseal};
 
 use super::{DEFAULT_KEYSPACE, KeyspaceId, StoredSettings};
 use crate::base::clock::TrustedTime;
@@ -27,7 +27,8 @@ pub(crate) struct Manifest {
     /// The logs to replay, oldest first.
     pub logs: Vec<FileRef>,
     pub keyspaces: Vec<KeyspaceRecord>,
-    /// Format 1 has neither of these.
+    /// Format 1 has none of the fields from here on.
+    pub sealed_logs: BTreeMap<u64, u64>,
     pub filter_settings: Option<FilterSettings>,
     pub trusted_time: Option<TrustedTime>,
 }
@@ -35,19 +36,45 @@ pub(crate) struct Manifest {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct KeyspaceRecord {
     pub settings: StoredSettings,
-    /// Newest first, and each run's tables in key order.
-    pub runs: Vec<Vec<TableRecord>>,
+    /// Newest first.
+    pub runs: Vec<RunRecord>,
     /// The value files that its tables point into. Format 1 lists none.
     pub value_files: Vec<FileRef>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct RunRecord {
+    /// In key order.
+    pub tables: Vec<TableRecord>,
+    pub is_merging: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct TableRecord {
     pub file: FileRef,
     /// The sequence number at which an ingested table became visible. Zero for any other.
     pub base_seq: Seq,
     /// A file whose filters stand in for the table's own.
     pub filters_file: Option<FileRef>,
+    /// The keys of a slice.
+    pub bounds: Option<KeyRange>,
+}
+
+impl RunRecord {
+    /// Each table once, without bounds. Slices that disagree about their table come out as two.
+    pub fn whole_tables(&self) -> Vec<TableRecord> {
+        let mut sliced = BTreeMap::new();
+        let mut tables = Vec::new();
+        for table in &self.tables {
+            let whole = TableRecord { bounds: None, ..*table };
+            let is_known = table.bounds.is_some()
+                && sliced.insert(table.file.number, whole.clone()).as_ref() == Some(&whole);
+            if !is_known {
+                tables.push(whole);
+            }
+        }
+        tables
+    }
 }
 
 impl Manifest {
@@ -56,12 +83,13 @@ impl Manifest {
             .map_err(|error| Error::in_file("read", &folder.path_of(MANIFEST), error))
     }
 
-    /// Replaces the folder's manifest with this one, unless the next opening would refuse it.
-    pub fn write(&self, folder: &Folder) -> Result<()> {
+    /// Writes it as the folder's draft, unless the next opening would refuse it. Returns its bytes.
+    pub fn draft(&self, folder: &Folder) -> Result<Vec<u8>> {
         let bytes = self.encode();
         Self::decode(&bytes)
             .map_err(|error| Error::in_file("write", &folder.path_of(MANIFEST), error))?;
-        folder.replace_manifest(&bytes)
+        folder.draft_manifest(&bytes)?;
+        Ok(bytes)
     }
 
     /// Whether the two differ only in how their tables are arranged.
@@ -79,6 +107,10 @@ impl Manifest {
         put_varint(&mut out, self.last_seq);
         put_list(&mut out, self.logs.iter().copied(), put_file);
         put_list(&mut out, &self.keyspaces, put_keyspace);
+        put_list(&mut out, &self.sealed_logs, |out, (&number, &len)| {
+            put_varint(out, number);
+            put_varint(out, len);
+        });
         put_option(&mut out, self.filter_settings, FilterSettings::encode);
         put_option(&mut out, self.trusted_time, TrustedTime::encode);
         seal(MAGIC, out)
@@ -92,7 +124,9 @@ impl Manifest {
 
     fn is_consistent(&self) -> bool {
         let runs = || self.keyspaces.iter().flat_map(|keyspace| &keyspace.runs);
-        let tables = runs().flatten().flat_map(|table| [Some(table.file), table.filters_file]);
+        let tables = runs()
+            .flat_map(RunRecord::whole_tables)
+            .flat_map(|table| [Some(table.file), table.filters_file]);
         let values = self.keyspaces.iter().flat_map(|keyspace| &keyspace.value_files);
         let mut files = tables.flatten().chain(values.chain(&self.logs).copied());
         let mut settings = self.keyspaces.iter().map(|keyspace| &keyspace.settings);
@@ -104,14 +138,23 @@ impl Manifest {
                 one.id < self.next_keyspace_id && ids.insert(one.id) && names.insert(&one.name[..])
             })
             && names.contains(DEFAULT_KEYSPACE)
-            && runs().all(|run| !run.is_empty())
+            && runs().all(|run| !run.tables.is_empty())
+            && self.keyspaces.iter().all(|one| one.runs.last().is_none_or(|run| !run.is_merging))
+            && self.sealed_logs.keys().eq(self
+                .logs
+                .iter()
+                .map(|log| &log.number)
+                .take(self.sealed_logs.len()))
             && self.logs.is_sorted_by_key(|log| log.number)
     }
 }
 
 fn put_keyspace(out: &mut Vec<u8>, keyspace: &KeyspaceRecord) {
     keyspace.settings.encode(out);
-    put_list(out, &keyspace.runs, |out, run| put_list(out, run, put_table));
+    put_list(out, &keyspace.runs, |out, run| {
+        put_list(out, &run.tables, put_table);
+        out.push(run.is_merging.into());
+    });
     put_list(out, keyspace.value_files.iter().copied(), put_file);
 }
 
@@ -119,6 +162,7 @@ fn put_table(out: &mut Vec<u8>, table: &TableRecord) {
     put_file(out, table.file);
     put_varint(out, table.base_seq);
     put_option(out, table.filters_file, put_file);
+    put_option(out, table.bounds.as_ref(), |out, bounds| bounds.encode(out));
 }
 
 /// Every open file knows its id. One without would leave a manifest that fails to decode.
@@ -127,7 +171,7 @@ fn put_file(out: &mut Vec<u8>, file: FileRef) {
     out.extend(file.id.iter().flat_map(|id| id.to_le_bytes()));
 }
 
-/// Format 1 is format 2 without ids, lists of value files, filter settings and the trusted time.
+/// Format 1 is format 2 without the fields that are [added](Self::added) here.
 #[derive(Clone, Copy)]
 struct Decoder {
     is_format_1: bool,
@@ -141,6 +185,7 @@ impl Decoder {
             last_seq: parser.count()?,
             logs: parser.list(|parser| self.file(parser))?,
             keyspaces: parser.list(|parser| self.keyspace(parser))?,
+            sealed_logs: self.added(|| parser.list(|log| Ok((log.count()?, log.count()?))))?,
             filter_settings: self.added(|| parser.option(FilterSettings::decode))?,
             trusted_time: self.added(|| parser.option(TrustedTime::decode))?,
         };
@@ -154,8 +199,15 @@ impl Decoder {
     fn keyspace(self, parser: &mut Parser<'_>) -> Decoded<KeyspaceRecord> {
         Ok(KeyspaceRecord {
             settings: StoredSettings::decode(parser)?,
-            runs: parser.list(|run| run.list(|parser| self.table(parser)))?,
+            runs: parser.list(|parser| self.run(parser))?,
             value_files: self.added(|| parser.list(|parser| self.file(parser)))?,
+        })
+    }
+
+    fn run(self, parser: &mut Parser<'_>) -> Decoded<RunRecord> {
+        Ok(RunRecord {
+            tables: parser.list(|parser| self.table(parser))?,
+            is_merging: self.added(|| Ok(parser.option(|_| Ok(()))?.is_some()))?,
         })
     }
 
@@ -164,6 +216,7 @@ impl Decoder {
             file: self.file(parser)?,
             base_seq: parser.count()?,
             filters_file: parser.option(|parser| self.file(parser))?,
+            bounds: self.added(|| parser.option(KeyRange::decode))?,
         })
     }
 

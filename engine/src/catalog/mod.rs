@@ -3,6 +3,7 @@
 //! Nothing here changes in place. A flush or a compaction makes a new [`Catalog`], stores it as
 //! the manifest, and gives each keyspace a new [`View`]. Readers keep whatever view they have.
 
+mod backlog;
 mod contents;
 mod current;
 mod dead_rows;
@@ -11,6 +12,7 @@ mod levels;
 mod manifest;
 mod run;
 mod settings;
+mod slice;
 mod snapshots;
 mod store;
 mod tree;
@@ -21,11 +23,12 @@ pub(crate) use current::CurrentCatalog;
 pub(crate) use dead_rows::{DEAD_ROWS_PER_JOB, DeadRows};
 pub(crate) use files::{LiveTable, LiveValues, TableFile};
 pub(crate) use levels::{Cover, Levels};
-pub(crate) use manifest::{KeyspaceRecord, Manifest, TableRecord};
+pub(crate) use manifest::{KeyspaceRecord, Manifest, RunRecord, TableRecord};
 pub(crate) use run::Run;
 pub use settings::DEFAULT_KEYSPACE;
 pub(crate) use settings::{KeyspaceId, Settings, StoredSettings};
-pub(crate) use snapshots::{Horizon, Snapshots};
-pub(crate) use store::Store;
-pub(crate) use tree::{Tree, read_error};
+pub(crate) use slice::TableSlice;
+pub(crate) use snapshots::{Horizon, SnapshotKind, Snapshots};
+pub(crate) use store::{DiskRoom, Store};
+pub(crate) use tree::{Tree, UsedValues, read_error};
 pub(crate) use view::{KeyspaceState, View};

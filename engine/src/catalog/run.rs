@@ -1,32 +1,39 @@
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 use seekless_sstable::encoding::COUNT_LIMIT;
 use seekless_sstable::{Fragment, KeyRange, KeyTree, Seq};
 
-use super::LiveTable;
+use super::{LiveTable, TableSlice};
 
 /// Tables whose key ranges do not overlap, in key order: one level of a keyspace.
 pub(crate) struct Run {
     /// Stays the same as compactions replace some of the tables. It is not stored.
     pub id: u64,
-    pub tables: Vec<Arc<LiveTable>>,
+    pub tables: Vec<TableSlice>,
     /// The tables' ranges, side by side so that a search follows no pointers.
     ranges: Vec<KeyRange>,
     starts: KeyTree,
     pub keys: u64,
+    pub table_bytes: u64,
+    /// With the separated values.
     pub data_bytes: u64,
+    /// The size of its largest file.
+    pub largest_table_bytes: u64,
     pub max_seq: Seq,
     pub has_range_deletes: bool,
+    /// Whether a merge into the next older run has begun and not ended.
+    pub is_merging: bool,
 }
 
 impl Run {
     /// The tables may come in any order. Unless [`is_disjoint`](Self::is_disjoint), the run must
     /// not be searched.
-    pub fn new(id: u64, mut tables: Vec<Arc<LiveTable>>) -> Arc<Self> {
+    pub fn new(id: u64, mut tables: Vec<TableSlice>, is_merging: bool) -> Arc<Self> {
         tables.sort_by(|a, b| a.range().start.cmp(&b.range().start));
         let ranges: Vec<_> = tables.iter().map(|table| table.range().clone()).collect();
-        let sum = |figure: fn(&LiveTable) -> u64| {
+        let sum = |figure: fn(&TableSlice) -> u64| {
             (tables.iter())
                 .fold(0u64, |sum, table| sum.saturating_add(figure(table)).min(COUNT_LIMIT))
         };
@@ -34,8 +41,11 @@ impl Run {
             id,
             starts: KeyTree::new(ranges.len(), |index| &ranges[index].start),
             ranges,
-            keys: sum(|table| table.properties().keys),
-            data_bytes: sum(LiveTable::data_bytes),
+            keys: sum(TableSlice::keys),
+            table_bytes: sum(TableSlice::table_bytes),
+            data_bytes: sum(TableSlice::data_bytes),
+            largest_table_bytes: tables.iter().map(|table| table.size_bytes()).max().unwrap_or(0),
+            is_merging,
             max_seq: tables.iter().map(|table| table.max_seq()).max().unwrap_or(0),
             has_range_deletes: tables.iter().any(|table| !table.range_deletes().is_empty()),
             tables,
@@ -43,8 +53,18 @@ impl Run {
     }
 
     /// Some tables to read as a run. It is in no tree, so no job can claim it.
-    pub fn unlisted(tables: Vec<Arc<LiveTable>>) -> Arc<Self> {
-        Self::new(0, tables)
+    pub fn unlisted(tables: Vec<TableSlice>) -> Arc<Self> {
+        Self::new(0, tables, false)
+    }
+
+    /// Each table once, however many slices of it there are.
+    pub fn whole_tables(&self) -> impl DoubleEndedIterator<Item = &Arc<LiveTable>> {
+        let mut sliced = BTreeSet::new();
+        let firsts = self
+            .tables
+            .iter()
+            .filter(move |table| table.bounds().is_none() || sliced.insert(table.number()));
+        firsts.map(|table| &table.whole)
     }
 
     pub fn is_disjoint(&self) -> bool {
@@ -59,9 +79,9 @@ impl Run {
 
     /// The table whose range holds `key`.
     #[inline]
-    pub fn table_for(&self, key: &[u8]) -> Option<&LiveTable> {
+    pub fn table_for(&self, key: &[u8]) -> Option<&TableSlice> {
         let index = self.started_by(key).checked_sub(1)?;
-        self.ranges[index].end.is_after(key).then(|| &*self.tables[index])
+        self.ranges[index].end.is_after(key).then(|| &self.tables[index])
     }
 
     /// The indexes of the tables that overlap `range`.
@@ -69,6 +89,10 @@ impl Run {
         let first = (self.ranges).partition_point(|table| !table.end.is_after(&range.start));
         let end = (self.ranges).partition_point(|table| range.end.is_after(&table.start));
         first..end.max(first)
+    }
+
+    pub fn tables_in(&self, range: &KeyRange) -> &[TableSlice] {
+        &self.tables[self.overlapping(range)]
     }
 
     /// The range deletes that hold `key`.
@@ -90,19 +114,5 @@ impl Run {
             }
             None => [(&[], next_start); 2],
         }
-    }
-
-    /// Whether range deletes written through `seq` cover every key of `range`.
-    pub fn deletes_all_of(&self, range: &KeyRange, seq: Seq) -> bool {
-        let mut key = &range.start[..];
-        while let Some(fragment) = self.covering(key)
-            && fragment.seqs.iter().any(|&deleted_at| deleted_at <= seq)
-        {
-            match fragment.range.end.key() {
-                Some(next) if fragment.range.end < range.end => key = next,
-                _ => return true,
-            }
-        }
-        false
     }
 }

@@ -15,7 +15,14 @@ pub(crate) struct Snapshots {
     visible_seq: CachePadded<AtomicU64>,
     /// How many are open at each sequence number. The visible number is read under this lock, so
     /// a snapshot is either in a [`Horizon`] or no older than it.
-    open: CachePadded<Mutex<BTreeMap<Seq, usize>>>,
+    open: CachePadded<Mutex<BTreeMap<(Seq, SnapshotKind), usize>>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum SnapshotKind {
+    Plain,
+    /// It also asks what has been written since, and its keys do not expire.
+    Transaction,
 }
 
 impl Snapshots {
@@ -40,18 +47,18 @@ impl Snapshots {
         self.visible_seq.store(seq, Release);
     }
 
-    pub fn open(&self) -> Seq {
+    pub fn open(&self, kind: SnapshotKind) -> Seq {
         let mut open = self.open.lock();
         let seq = self.visible_seq();
-        *open.entry(seq).or_default() += 1;
+        *open.entry((seq, kind)).or_default() += 1;
         seq
     }
 
-    pub fn close(&self, seq: Seq) {
+    pub fn close(&self, seq: Seq, kind: SnapshotKind) {
         let mut open = self.open.lock();
-        match open.get_mut(&seq) {
+        match open.get_mut(&(seq, kind)) {
             Some(count) if *count > 1 => *count -= 1,
-            _ => drop(open.remove(&seq)),
+            _ => drop(open.remove(&(seq, kind))),
         }
     }
 
@@ -61,13 +68,17 @@ impl Snapshots {
 
     /// Every reader sees the writes through this number.
     pub fn oldest_seq(&self) -> Seq {
-        self.open.lock().keys().next().copied().unwrap_or_else(|| self.visible_seq())
+        self.open.lock().keys().next().map_or_else(|| self.visible_seq(), |(seq, _)| *seq)
     }
 
     pub fn horizon(&self) -> Horizon {
         let open = self.open.lock();
         Horizon {
-            snapshots: open.keys().copied().collect(),
+            snapshots: open.keys().map(|(seq, _)| *seq).collect(),
+            oldest_transaction: open
+                .keys()
+                .find(|(_, kind)| *kind == SnapshotKind::Transaction)
+                .map(|(seq, _)| *seq),
             visible: self.visible_seq(),
             batch_start: Seq::MAX,
         }
@@ -79,6 +90,7 @@ impl Snapshots {
 pub(crate) struct Horizon {
     /// Oldest first.
     snapshots: SmallVec<[Seq; 4]>,
+    oldest_transaction: Option<Seq>,
     visible: Seq,
     /// The first number of the batch that is being applied. No reader stands inside a batch.
     batch_start: Seq,
@@ -87,7 +99,12 @@ pub(crate) struct Horizon {
 impl Horizon {
     /// For writes that nobody can read yet, so that only their outcome matters.
     pub fn no_readers() -> Self {
-        Self { snapshots: SmallVec::new(), visible: Seq::MAX, batch_start: Seq::MAX }
+        Self {
+            snapshots: SmallVec::new(),
+            oldest_transaction: None,
+            visible: Seq::MAX,
+            batch_start: Seq::MAX,
+        }
     }
 
     pub fn within_batch(self, batch_start: Seq) -> Self {
@@ -109,6 +126,11 @@ impl Horizon {
         a == b
             || older >= self.batch_start
             || newer <= self.snapshots.get(first_to_see).copied().unwrap_or(self.visible)
+    }
+
+    /// Whether a transaction could conflict with a write at `seq`, and so needs a trace of it.
+    pub fn may_conflict(&self, seq: Seq) -> bool {
+        seq > self.oldest_transaction.unwrap_or(self.visible)
     }
 
     pub fn no_snapshot_sees(&self, seq: Seq) -> bool {

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use seekless_sstable::{Bytes, Form, Malformed, Seq, ValuePointer, Version, decompress};
 
-use super::{LiveTable, LiveValues, Run};
+use super::{LiveTable, LiveValues, Run, TableSlice};
 use crate::{Error, Result};
 
 /// All that one keyspace has on disk.
@@ -22,6 +22,10 @@ pub(crate) struct UsedValues {
 }
 
 impl UsedValues {
+    pub fn unused_bytes(&self) -> u64 {
+        self.file.values.values_bytes().saturating_sub(self.used_bytes)
+    }
+
     pub fn used_share(&self) -> f64 {
         self.used_bytes as f64 / self.file.values.values_bytes().max(1) as f64
     }
@@ -33,7 +37,8 @@ impl Tree {
         runs: Vec<Arc<Run>>,
         candidates: impl IntoIterator<Item = Arc<LiveValues>>,
     ) -> Arc<Self> {
-        let tables = || runs.iter().flat_map(|run| &run.tables);
+        // A slice counts as using all that its table does, which errs towards keeping a file.
+        let tables = || runs.iter().flat_map(|run| run.whole_tables());
         let mut used = BTreeMap::<u64, u64>::new();
         for (&number, &bytes) in tables().flat_map(|table| &table.properties().separated_bytes) {
             let sum = used.entry(number).or_default();
@@ -44,11 +49,8 @@ impl Tree {
             let used_bytes = *used.get(&number)?;
             Some((number, UsedValues { file, used_bytes }))
         });
-        Arc::new(Self {
-            values: values.collect(),
-            has_expiring: tables().any(|table| table.properties().expiring > 0),
-            runs,
-        })
+        let has_expiring = tables().any(|table| table.properties().expiring > 0);
+        Arc::new(Self { values: values.collect(), has_expiring, runs })
     }
 
     /// A tree of other `runs`, whose tables may also point into `new_values`.
@@ -57,17 +59,28 @@ impl Tree {
         Self::new(runs, known.chain(new_values))
     }
 
-    /// The same tree, with each table that `replace` has an answer for replaced.
-    pub fn replacing(
-        &self,
-        mut replace: impl FnMut(&LiveTable) -> Option<Arc<LiveTable>>,
-    ) -> Arc<Self> {
-        let runs = self.runs.iter().map(|run| {
-            let tables = run.tables.iter();
-            let tables = tables.map(|table| replace(table).unwrap_or_else(|| table.clone()));
-            Run::new(run.id, tables.collect())
-        });
+    /// The same tree with `replacements`, by number, which differ only in their filters.
+    pub fn refiltered(&self, replacements: &BTreeMap<u64, Arc<LiveTable>>) -> Arc<Self> {
+        let replace = |table: &TableSlice| match replacements.get(&table.number()) {
+            Some(whole) => table.of(whole.clone()),
+            None => table.clone(),
+        };
+        let runs = self
+            .runs
+            .iter()
+            .map(|run| Run::new(run.id, run.tables.iter().map(replace).collect(), run.is_merging));
         self.with(runs.collect(), Vec::new())
+    }
+
+    /// How many runs count against its writers. Those of a merge that has begun count for less,
+    /// since all of them stay until its last step, however long that takes.
+    pub fn backlog_runs(&self) -> usize {
+        let lasting = self.runs.iter().filter(|run| !run.is_merging).count();
+        lasting.max(self.runs.len() / 2)
+    }
+
+    pub fn data_bytes(&self) -> u64 {
+        self.runs.iter().fold(0, |sum, run| sum.saturating_add(run.data_bytes))
     }
 
     pub fn check_invariants(&self, last_seq: Seq) -> Result<()> {
@@ -75,13 +88,15 @@ impl Tree {
             Error::check_invariant(run.is_disjoint(), "the tables of a run would overlap")?;
             Error::check_invariant(run.max_seq <= last_seq, "a table would hold a future write")?;
         }
+        let has_target = self.runs.last().is_none_or(|oldest| !oldest.is_merging);
+        Error::check_invariant(has_target, "the oldest run would be merging into another")?;
         let mut used = self.tables().flat_map(|table| table.properties().separated_bytes.keys());
         let has_values = used.all(|number| self.values.contains_key(number));
         Error::check_invariant(has_values, "a table would point into a deleted value file")
     }
 
     pub fn tables(&self) -> impl DoubleEndedIterator<Item = &Arc<LiveTable>> {
-        self.runs.iter().flat_map(|run| &run.tables)
+        self.runs.iter().flat_map(|run| run.whole_tables())
     }
 
     /// Turns a stored `version` into its value. `origin` is its table, if it came from one.

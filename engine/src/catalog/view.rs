@@ -8,6 +8,7 @@ use arc_swap::Guard;
 use seekless_sstable::Seq;
 use smallvec::SmallVec;
 
+use super::backlog::Backlog;
 use super::{DeadRows, KeyspaceId, Levels, Settings, Snapshots, Tree};
 use crate::base::counters::Counters;
 use crate::base::sync::atomic::AtomicBool;
@@ -89,6 +90,7 @@ pub(crate) struct KeyspaceState {
     /// Held while the view is replaced. Readers never take it.
     update_lock: Mutex<()>,
     gone: AtomicBool,
+    pub backlog: Backlog,
     pub counters: Counters,
     pub dead_rows: Mutex<DeadRows>,
 }
@@ -98,6 +100,7 @@ impl KeyspaceState {
         Arc::new(Self {
             id: view.settings.stored.id,
             name: view.settings.stored.name.clone(),
+            backlog: Backlog { runs: view.tree.backlog_runs().into(), ..Backlog::default() },
             view: ArcSwap::from_pointee(view),
             update_lock: Mutex::new(()),
             gone: AtomicBool::new(false),
@@ -136,6 +139,7 @@ impl KeyspaceState {
     pub fn update(&self, change: impl FnOnce(&View) -> View) {
         let updating = self.update_lock.lock();
         let view = change(&self.view.load());
+        self.backlog.runs.store(view.tree.backlog_runs(), std::sync::atomic::Ordering::Relaxed);
         self.gone.store(view.gone.is_some(), Release);
         let old = self.view.swap(Arc::new(view));
         old.superseded.store(true, Release);

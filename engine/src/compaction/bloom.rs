@@ -9,7 +9,7 @@ use std::sync::Arc;
 use seekless_filter::sizing;
 use seekless_sstable::{FilterBuilder, KeyRange, PrefixRule};
 
-use super::{JobControl, Planner};
+use super::{Effort, JobControl, Planner};
 use crate::catalog::Store;
 use crate::catalog::{Catalog, KeyspaceEntry, LiveTable, Run};
 use crate::fs::FileKind;
@@ -62,15 +62,19 @@ pub(crate) struct BloomRebuild {
 }
 
 impl Planner<'_> {
+    fn is_idle(&self) -> bool {
+        self.effort >= Effort::Idle
+    }
+
     /// The most useful rebuild among `entries`, if one is due. Shrinking comes first, to make room
     /// for growing.
     pub fn plan_bloom_rebuild<'e>(
         &self,
-        options: &Options,
         catalog: &Catalog,
         entries: impl Iterator<Item = &'e KeyspaceEntry>,
     ) -> Option<BloomRebuild> {
-        if !self.is_idle && options.filters.budget_bytes.is_none() {
+        let options = self.options;
+        if !self.is_idle() && options.filters.budget_bytes.is_none() {
             return None;
         }
         let average = average_bits(options, catalog, 0);
@@ -81,7 +85,7 @@ impl Planner<'_> {
             .map_or(f64::MAX, |budget_bytes| budget_bytes as f64 - catalog.filter_bytes() as f64);
         let fits: Vec<_> = entries.map(|entry| Fit::new(entry, average)).collect();
         let shrink = |fit: &Fit<'_>| {
-            let is_due = (self.is_idle || is_tight) && fit.takes_too_much();
+            let is_due = (self.is_idle() || is_tight) && fit.takes_too_much();
             is_due.then(|| self.rebuild(fit, 0.0, is_larger))?
         };
         let grow = |fit: &Fit<'_>| {
@@ -90,7 +94,7 @@ impl Planner<'_> {
                 let is_missing = table.filters.keys.is_none() && is_smaller(table, bits);
                 let is_off =
                     (is_weak && is_smaller(table, bits)) || has_other_rule(table, rule, bits);
-                is_missing || (self.is_idle && is_off)
+                is_missing || (self.is_idle() && is_off)
             })
         };
         fits.iter().find_map(shrink).or_else(|| fits.iter().find_map(grow))
@@ -111,7 +115,7 @@ impl Planner<'_> {
                 room_bytes -= (ROUNDING_BYTES - excess_bytes(table, bits)).max(0.0);
                 room_bytes >= 0.0
             };
-            let tables = run.tables.iter().filter(|table| off(table, bits) && has_room(table));
+            let tables = run.whole_tables().filter(|table| off(table, bits) && has_room(table));
             BloomRebuild {
                 entry: fit.entry.clone(),
                 run_id: run.id,
@@ -149,7 +153,7 @@ impl<'a> Fit<'a> {
 
     fn sum(&self, figure: impl Fn(&Run, &LiveTable, f64) -> f64) -> f64 {
         let per_run = |(run, bits): (&Arc<Run>, f64)| {
-            run.tables.iter().map(|table| figure(run, table, bits)).sum::<f64>()
+            run.whole_tables().map(|table| figure(run, table, bits)).sum::<f64>()
         };
         self.runs().map(per_run).sum()
     }
@@ -214,7 +218,7 @@ impl BloomRebuild {
         );
         store.catalog.edit(|catalog| {
             if let Some(entry) = catalog.keyspaces.get_mut(&self.entry.state.id) {
-                entry.tree = entry.tree.replacing(|table| rebuilt.remove(&table.number()));
+                entry.tree = entry.tree.refiltered(&rebuilt);
             }
             Ok(())
         })
@@ -222,7 +226,8 @@ impl BloomRebuild {
 
     fn rebuild(&self, store: &Store, table: &Arc<LiveTable>) -> Result<Arc<LiveTable>> {
         let mut builder = FilterBuilder::new(self.entry.settings.stored.prefix_rule);
-        let cursor = RunCursor::new(&Run::unlisted(vec![table.clone()]), &KeyRange::all(), &[]);
+        let cursor =
+            RunCursor::new(&Run::unlisted(vec![table.clone().into()]), &KeyRange::all(), &[]);
         if let Some(mut cursor) = cursor.filter(|_| self.bits > 0.0) {
             let (mut on_row, mut keys) = (cursor.seek(Some(&[]), true)?, 0);
             while on_row {

@@ -1,156 +1,186 @@
-//! Choosing compactions that remove garbage: deleted, expired and replaced data.
+//! Estimating garbage: the bytes that a compaction could remove now, under the open snapshots.
 //!
-//! Each rule counts only garbage that its job is sure to remove, so none can fire for ever.
+//! Each table keeps some sample keys, picked in proportion to their bytes. A sample is dead if a
+//! newer run has its key, which that run's Bloom filter tells from memory, or has a range delete
+//! over it. So deleting a few large values counts for what it frees.
 
-use std::ops::Range;
+use std::sync::Arc;
 
-use seekless_sstable::Timestamp;
+use seekless_filter::KeyHash;
+use seekless_sstable::{KeyRange, Seq};
 
-use super::job::MIN_USED_SHARE;
-use super::{Compaction, Planner, Purpose};
-use crate::catalog::{KeyspaceEntry, LiveTable, Run};
+use crate::Options;
+use crate::catalog::{Run, TableSlice, Tree};
 
-/// How much of a job's input must be garbage, while writes keep coming and once they pause.
-const MIN_GARBAGE_SHARE_BUSY: f64 = 0.5;
-const MIN_GARBAGE_SHARE_IDLE: f64 = 0.2;
-/// While writes keep coming, they are likely to empty a value file further by themselves.
-const MIN_USED_SHARE_BUSY: f64 = 0.4;
-const MAX_TABLES_IN_PLACE: usize = 16;
-const MAX_SAMPLED_FRAGMENTS: usize = 8;
+/// A compaction moves only the pointer of a separated value, and its file is rewritten only later
+/// and in part. So its bytes cost this much less than a table's.
+const SEPARATED_COST: f64 = 0.25;
+/// What a delete takes beside its key.
+const DELETE_BYTES: f64 = 8.0;
+/// A filter that errs more often than this tells too little.
+const MAX_ERROR_RATE: f64 = 0.5;
+/// From this many bytes of garbage for each live one, writers are slowed.
+const SLOW_RATIO: f64 = 0.75;
+const FULL_PRESSURE_RATIO: f64 = 1.15;
+const MAX_PRESSURE: f64 = 3.0;
 
-impl Planner<'_> {
-    /// Tables that lie wholly under a range delete that every reader sees.
-    pub fn drop_covered(&self, entry: &KeyspaceEntry) -> Option<Compaction> {
-        let runs = &entry.tree.runs;
-        let first = runs.iter().position(|run| run.has_range_deletes)?;
-        (first + 1..runs.len()).find_map(|index| {
-            let is_covered = |table: &LiveTable| {
-                runs[first..index]
-                    .iter()
-                    .any(|newer| newer.deletes_all_of(table.range(), self.oldest_seq))
+/// What rewriting some tables would free, and what it would cost.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Balance {
+    pub dead_bytes: f64,
+    cost_bytes: f64,
+}
+
+impl Balance {
+    /// Whether garbage is at least `share` of the work.
+    pub fn reaches(self, share: f64) -> bool {
+        self.dead_bytes > 0.0 && self.dead_bytes >= share * self.cost_bytes
+    }
+}
+
+/// The garbage in some runs that a merge of them all would remove.
+pub(super) struct Garbage<'a> {
+    runs: &'a [Arc<Run>],
+    /// For each run and table, the share of its bytes that is dead.
+    shares: Vec<Vec<f64>>,
+}
+
+impl<'a> Garbage<'a> {
+    /// `runs` end with the oldest. Every reader sees the writes through `oldest_seq`.
+    pub fn estimate(runs: &'a [Arc<Run>], oldest_seq: Seq) -> Self {
+        let shares_of = |(level, run): (usize, &Arc<Run>)| {
+            let share = |table| {
+                replaced_share(table, &runs[..level], oldest_seq) + own_share(table, oldest_seq)
             };
-            let tables = stretch(&runs[index], usize::MAX, is_covered)?;
-            self.within_run(entry, index, tables, Purpose::DropCovered)
-        })
-    }
-
-    pub(super) fn clean(&self, entry: &KeyspaceEntry) -> Option<Compaction> {
-        (self.skipped_by_scans(entry))
-            .or_else(|| self.deleted(entry))
-            .or_else(|| self.in_place(entry))
-    }
-
-    /// Tables with much that has expired, or that keep a mostly unused value file alive.
-    pub fn in_place(&self, entry: &KeyspaceEntry) -> Option<Compaction> {
-        let min_share = if self.is_idle { MIN_USED_SHARE } else { MIN_USED_SHARE_BUSY };
-        let is_wasteful = |number: &u64| {
-            entry.tree.values.get(number).is_some_and(|file| file.used_share() < min_share)
+            run.tables.iter().map(|table| share(table).clamp(0.0, 1.0)).collect()
         };
-        let is_due = |table: &LiveTable| {
-            let properties = table.properties();
-            properties.quarter_expired_at.is_some_and(|at| at <= self.now)
-                || properties.separated_bytes.keys().any(is_wasteful)
-        };
-        entry.tree.runs.iter().enumerate().find_map(|(index, run)| {
-            self.within_run(
-                entry,
-                index,
-                stretch(run, MAX_TABLES_IN_PLACE, is_due)?,
-                Purpose::Clean,
-            )
-        })
+        Self { runs, shares: runs.iter().enumerate().map(shares_of).collect() }
     }
 
-    fn within_run(
-        &self,
-        entry: &KeyspaceEntry,
-        index: usize,
-        tables: Range<usize>,
-        purpose: Purpose,
-    ) -> Option<Compaction> {
-        let mut job = Compaction::of_runs(entry, index..index + 1, purpose);
-        job.tables[0] = tables;
-        self.are_free(&entry.tree.runs, &job.runs).then_some(job)
-    }
-
-    /// The tables where scans have passed more dead rows than a compaction would read.
-    fn skipped_by_scans(&self, entry: &KeyspaceEntry) -> Option<Compaction> {
-        let skipped = entry.state.dead_rows.lock();
-        let job = Compaction::to_bottom(entry, 0, skipped.range.clone()?);
-        let keys: u64 = job.inputs().map(|(_, table)| table.properties().keys).sum();
-        let has_paid =
-            keys > 0 && skipped.in_tables >= (keys * 4).max(crate::catalog::DEAD_ROWS_PER_JOB);
-        (has_paid && self.are_free(&entry.tree.runs, &job.runs)).then_some(job)
-    }
-
-    /// A table with deletes or old versions, and all under it, if enough of that would go.
-    fn deleted(&self, entry: &KeyspaceEntry) -> Option<Compaction> {
-        let min_share = if self.is_idle { MIN_GARBAGE_SHARE_IDLE } else { MIN_GARBAGE_SHARE_BUSY };
-        let runs = &entry.tree.runs;
-        let free = (0..runs.len()).filter(|&first| self.are_free(runs, &(first..runs.len())));
-        let tables =
-            free.flat_map(|first| runs[first].tables.iter().map(move |table| (first, table)));
-        tables
-            .filter(|(_, table)| self.has_removable_garbage(table))
-            .map(|(first, table)| Compaction::to_bottom(entry, first, table.range().clone()))
-            .find(|job| self.garbage_share(job) >= min_share)
-    }
-
-    fn has_removable_garbage(&self, table: &LiveTable) -> bool {
-        table.max_seq() <= self.oldest_seq && has_garbage(table)
-    }
-
-    /// Whether the end of a snapshot could make a job due.
-    pub fn waits_for_snapshots(&self, entry: &KeyspaceEntry) -> bool {
-        entry.tree.tables().any(|table| table.max_seq() > self.oldest_seq && has_garbage(table))
-    }
-
-    /// When the passing of time will next make a job due.
-    pub fn next_expiry(&self, entry: &KeyspaceEntry) -> Option<Timestamp> {
-        let times = entry.tree.tables().filter_map(|table| table.properties().quarter_expired_at);
-        times.filter(|&time| time > self.now).min()
-    }
-
-    fn garbage_share(&self, job: &Compaction) -> f64 {
-        let (mut rows, mut dead_rows, mut bytes, mut dead_bytes) = (0.0, 0.0, 0.0, 0.0);
-        for (run, table) in job.inputs() {
-            let (properties, fragments) = (table.properties(), table.range_deletes().fragments());
-            rows += properties.keys as f64 + fragments.len() as f64;
-            bytes += table.data_bytes() as f64;
-            if self.has_removable_garbage(table) {
-                // A delete goes, and usually takes an older row with it.
-                dead_rows += 2.0 * properties.deletes as f64 + fragments.len() as f64;
-                dead_bytes += properties.shadowed_bytes as f64;
-                // The table's own rows lie under its range deletes only if a snapshot kept them.
-                let first_under = run + usize::from(table.properties().max_seq == 0);
-                let under = job.inputs_overlapping(first_under, table.range_deletes().hull());
-                dead_bytes += under.map(|older| covered_bytes(table, older)).sum::<f64>();
+    pub fn balance(&self, range: &KeyRange) -> Balance {
+        let mut balance = Balance::default();
+        for (run, shares) in self.runs.iter().zip(&self.shares) {
+            for index in run.overlapping(range) {
+                let table = &run.tables[index];
+                // A table with only range deletes has no blocks to measure a part by.
+                let part = if table.properties().keys == 0 { 1.0 } else { table.share_in(range) };
+                let table_bytes = table.size_bytes() as f64 * part;
+                let data_bytes = table.whole.data_bytes() as f64 * part;
+                balance.dead_bytes += shares[index] * data_bytes;
+                balance.cost_bytes += table_bytes + (data_bytes - table_bytes) * SEPARATED_COST;
             }
         }
-        dead_rows / f64::max(rows, 1.0) + dead_bytes / bytes
+        balance
+    }
+
+    /// The keys of tables of which at least `share` is dead: first of all such tables in a row, so
+    /// that a job takes many, and then of each alone.
+    pub fn ranges_over(&self, share: f64) -> Vec<KeyRange> {
+        let mut ranges = Vec::new();
+        for (run, shares) in self.runs.iter().zip(&self.shares) {
+            let tables: Vec<_> =
+                run.tables.iter().zip(shares.iter().map(|dead| *dead >= share)).collect();
+            for stretch in tables.split(|(_, is_over)| !is_over) {
+                if let [(first, _), .., (last, _)] = stretch {
+                    ranges.push(first.range().hull(last.range()));
+                }
+                ranges.extend(stretch.iter().map(|(table, _)| table.range().clone()));
+            }
+        }
+        ranges
     }
 }
 
-fn has_garbage(table: &LiveTable) -> bool {
+/// The share of `table` that the `newer` runs delete or replace.
+fn replaced_share(table: &TableSlice, newer: &[Arc<Run>], oldest_seq: Seq) -> f64 {
+    let overlapping: Vec<&Run> = newer
+        .iter()
+        .map(Arc::as_ref)
+        .filter(|run| !run.tables_in(table.range()).is_empty())
+        .collect();
+    if overlapping.is_empty() {
+        return 0.0;
+    }
+    let dead_chance = |key: &[u8], is_a_row: bool| {
+        let hash = KeyHash::of(key);
+        let above = overlapping.iter().filter_map(|run| run.table_for(key));
+        let chances = above.filter(|above| above.max_seq() <= oldest_seq).map(|above| {
+            if above.range_deletes().covering(key).is_some() {
+                1.0
+            } else {
+                is_a_row
+                    .then(|| chance_by_filter(above, hash))
+                    .flatten()
+                    .unwrap_or_else(|| chance_by_count(above, table))
+            }
+        });
+        1.0 - chances.map(|chance| 1.0 - chance).product::<f64>()
+    };
+    let by_samples = mean(samples_in(table).map(|key| dead_chance(key, true)));
+    // A table of format 1, or a narrow slice, has no samples. Any keys show its range deletes.
+    let others = table.sample_keys().filter(|key| table.range().contains(key));
+    by_samples
+        .or_else(|| {
+            mean(others.chain([&table.range().start[..]]).map(|key| dead_chance(key, false)))
+        })
+        .unwrap_or(0.0)
+}
+
+/// A miss counts a little below zero, so that the filter's errors cancel out.
+fn chance_by_filter(above: &TableSlice, hash: KeyHash) -> Option<f64> {
+    let error_rate =
+        Some(above.filter_quality().predicted_rate).filter(|rate| *rate <= MAX_ERROR_RATE)?;
+    let hit = f64::from(u8::from(above.filters.may_contain(hash)));
+    let properties = above.properties();
+    // An operand adds to the value under it, and so replaces nothing.
+    let replacing = 1.0 - properties.operands as f64 / properties.keys.max(1) as f64;
+    Some(replacing * (hit - error_rate) / (1.0 - error_rate))
+}
+
+/// With nothing better to go by, each delete takes one row.
+fn chance_by_count(above: &TableSlice, table: &TableSlice) -> f64 {
+    let deletes = above.properties().deletes as f64 * above.share_in(table.range());
+    let rows = table.properties().keys as f64 * table.share_in(above.range());
+    (deletes / rows.max(1.0)).min(1.0)
+}
+
+/// The share of `table` that is deletes, or versions that were kept for snapshots now closed.
+fn own_share(table: &TableSlice, oldest_seq: Seq) -> f64 {
     let properties = table.properties();
-    properties.deletes + properties.shadowed_bytes > 0 || !table.range_deletes().is_empty()
+    if table.max_seq() > oldest_seq {
+        return 0.0;
+    } else if properties.keys == properties.deletes {
+        return 1.0;
+    }
+    let deletes = properties.deletes + table.whole.range_deletes().fragments().len() as u64;
+    let delete_bytes = deletes as f64 * (table.range().start.len() as f64 + DELETE_BYTES);
+    // Its own rows lie under its range deletes only if a snapshot kept them.
+    let is_covered = |key| properties.max_seq > 0 && table.range_deletes().covering(key).is_some();
+    let covered = mean(samples_in(table).map(|key| f64::from(u8::from(is_covered(key)))));
+    covered.unwrap_or(0.0)
+        + (delete_bytes + properties.shadowed_bytes as f64) / table.whole.data_bytes() as f64
 }
 
-/// About how much of `older` lies under the range deletes of `table`.
-fn covered_bytes(table: &LiveTable, older: &LiveTable) -> f64 {
-    let fragments = table.range_deletes().overlapping(older.range());
-    let stride = fragments.len().div_ceil(MAX_SAMPLED_FRAGMENTS).max(1);
-    let shares = fragments.iter().step_by(stride).map(|fragment| older.share_in(&fragment.range));
-    (shares.sum::<f64>() * stride as f64).min(1.0) * older.data_bytes() as f64
+fn samples_in(table: &TableSlice) -> impl Iterator<Item = &[u8]> {
+    table.sketches().samples.iter().map(|key| &key[..]).filter(|key| table.range().contains(key))
 }
 
-/// The first tables in a row of `run` that `matches` picks, up to `max_len` of them.
-fn stretch(
-    run: &Run,
-    max_len: usize,
-    matches: impl Fn(&LiveTable) -> bool,
-) -> Option<Range<usize>> {
-    let first = run.tables.iter().position(|table| matches(table))?;
-    let len = run.tables[first..].iter().take(max_len).take_while(|table| matches(table)).count();
-    Some(first..first + len)
+fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let (count, sum) = values.fold((0, 0.0), |(count, sum), value| (count + 1, sum + value));
+    (count > 0).then(|| sum / f64::from(count))
+}
+
+/// How hard to hold back the writers of `tree`, so that its garbage stays bounded: zero for not at
+/// all, and one for a pace that compaction can keep.
+pub(crate) fn garbage_pressure(tree: &Tree, options: &Options, oldest_seq: Seq) -> f64 {
+    let unused_bytes: f64 = tree.values.values().map(|file| file.unused_bytes() as f64).sum();
+    let data_bytes = tree.data_bytes() as f64;
+    // However few the live rows, each flush brings up to this much.
+    let allowed_bytes = options.write_buffer_bytes as f64;
+    if data_bytes + unused_bytes <= allowed_bytes {
+        return 0.0;
+    }
+    let dead_bytes = Garbage::estimate(&tree.runs, oldest_seq).balance(&KeyRange::all()).dead_bytes;
+    let ratio = (dead_bytes + unused_bytes) / (data_bytes - dead_bytes).max(allowed_bytes);
+    ((ratio - SLOW_RATIO) / (FULL_PRESSURE_RATIO - SLOW_RATIO)).clamp(0.0, MAX_PRESSURE)
 }

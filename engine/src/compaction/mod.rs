@@ -1,23 +1,30 @@
 //! Turning memtables into tables, and tables into fewer and smaller ones.
 //!
-//! `plan` and `garbage` choose work, and change nothing. `job` and `flush` carry it out through
-//! `rewrite`, and `retain` alone decides what may be dropped. `bloom` shares the memory of Bloom
-//! filters among the runs.
+//! `plan` and `clean` choose work by the estimates of `garbage`, and `step` bounds it. None of them
+//! changes anything. `job` and `flush` carry the work out through `rewrite`, and `retain` alone
+//! decides what may be dropped. `bloom` shares the memory of Bloom filters among the runs.
 
 mod bloom;
+mod clean;
 mod flush;
 mod garbage;
 mod job;
 mod output;
 mod plan;
+#[cfg(test)]
+mod projection;
 mod retain;
 mod rewrite;
+mod sizes;
+mod step;
 
 pub(crate) use bloom::{BloomRebuild, filter_bits};
 pub(crate) use flush::Flusher;
-pub(crate) use job::{Compaction, Purpose};
+pub(crate) use garbage::garbage_pressure;
+pub(crate) use job::merge_unlisted;
 pub(crate) use output::{NewRun, RunWriter, Target};
-pub(crate) use plan::{Planner, SLOW_RUNS, STOP_RUNS, debt_bytes};
+pub(crate) use plan::{Effort, Planner, SLOW_RUNS, STOP_RUNS, debt_bytes};
+pub(crate) use step::Compaction;
 
 use crate::resources::Loan;
 

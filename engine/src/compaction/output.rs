@@ -2,23 +2,20 @@
 
 use std::sync::Arc;
 
-use seekless_sstable::key::compare;
 use seekless_sstable::{
-    Bytes, Dictionary, End, Form, KeyRange, RangeDeletes, Seq, TableFilters, TableSettings,
-    TableWriter, ValueFileWriter, Version,
+    Bytes, Dictionary, End, Form, KeyRange, RangeDeletes, Seq, TableSettings, TableWriter,
+    ValueFileWriter, Version,
 };
 
-use crate::catalog::{KeyspaceEntry, LiveTable, LiveValues, Run, StoredSettings, TableFile, Tree};
+use super::sizes::{MAX_TABLE_BYTES, MAX_TABLE_KEYS, Sizes, TABLES_PER_KEYSPACE};
+use crate::catalog::{
+    KeyspaceEntry, LiveTable, LiveValues, StoredSettings, TableFile, TableSlice, Tree,
+};
 use crate::fs::{FileKind, Folder, NewFile, StoredFile};
 use crate::{Options, Result};
 
 /// A value of this size goes to a value file, and the table keeps a pointer.
 const MIN_SEPARATED_BYTES: usize = 2 << 10;
-/// Bounds the hashes that a table's writer holds for its filter.
-const MAX_TABLE_KEYS: u64 = 1 << 20;
-const MAX_TABLE_BYTES: u64 = 1 << 30;
-/// A large keyspace gets larger tables rather than more of them.
-const TABLES_PER_KEYSPACE: u64 = 128;
 
 /// How to write a run.
 #[derive(Clone)]
@@ -31,9 +28,6 @@ pub(crate) struct Target {
     pub filter_bits: f64,
     /// The dictionary to go on with, if it still suits the values.
     pub dictionary: Dictionary,
-    /// A run that the new one will be merged into. Tables that end where its tables do can be
-    /// merged a few at a time.
-    pub align_with: Option<Arc<Run>>,
 }
 
 impl Target {
@@ -44,41 +38,40 @@ impl Target {
             folder: folder.clone(),
             settings: entry.settings.stored.clone(),
             epoch: folder.next_number(),
-            table_bytes: table_bytes(options, &entry.tree),
+            table_bytes: Sizes::new(options, &entry.tree, folder.free_bytes()).table_bytes,
             filter_bits: options.filters.average_bits(),
             dictionary: newest.cloned().unwrap_or_default(),
-            align_with: None,
         }
     }
-}
-
-pub(super) fn table_bytes(options: &Options, tree: &Tree) -> u64 {
-    let data_bytes = tree.runs.iter().fold(0u64, |sum, run| sum.saturating_add(run.data_bytes));
-    (options.flush_threshold_bytes() as u64)
-        .max(data_bytes / TABLES_PER_KEYSPACE)
-        .min(MAX_TABLE_BYTES)
 }
 
 /// Files that are written and synced, and that are deleted unless a manifest comes to list them.
 #[derive(Default)]
 pub(crate) struct NewRun {
-    tables: Vec<(TableFile, TableFilters)>,
+    pub(super) tables: Vec<TableSlice>,
     values: Vec<Arc<LiveValues>>,
 }
 
 impl NewRun {
+    /// The files of a tree of one run that no manifest lists.
+    pub(super) fn of_all(tree: &Tree) -> Self {
+        Self {
+            tables: tree.runs.iter().flat_map(|run| run.tables.clone()).collect(),
+            values: tree.values.values().map(|used| used.file.clone()).collect(),
+        }
+    }
+
     pub fn range(&self) -> Option<KeyRange> {
-        Some(self.tables.first()?.0.table.range().hull(self.tables.last()?.0.table.range()))
+        Some(self.tables.first()?.range().hull(self.tables.last()?.range()))
     }
 
     pub fn size_bytes(&self) -> u64 {
-        let tables = self.tables.iter().map(|(file, _)| &file.stored);
-        let files = tables.chain(self.values.iter().map(|file| &file.stored));
-        files.map(|file| file.size_bytes()).sum()
+        let tables = self.tables.iter().map(|table| table.size_bytes());
+        tables.chain(self.values.iter().map(|file| file.stored.size_bytes())).sum()
     }
 
     pub fn rows(&self) -> u64 {
-        self.tables.iter().map(|(file, _)| file.table.properties().keys).sum()
+        self.tables.iter().map(TableSlice::keys).sum()
     }
 
     /// This run with another, all of whose keys are greater.
@@ -90,20 +83,18 @@ impl NewRun {
 
     /// Makes its rows one write with this number. Otherwise they are older than every snapshot, but
     /// for those that store a number of their own.
-    pub fn written_at(mut self, seq: Seq) -> Self {
-        self.tables.iter_mut().for_each(|(file, _)| file.table.set_base_seq(seq));
+    pub fn written_at(self, seq: Seq) -> Self {
+        self.tables.iter().for_each(|table| table.set_base_seq(seq));
         self
     }
 
-    pub fn into_files(self) -> (Vec<Arc<LiveTable>>, Vec<Arc<LiveValues>>) {
-        let live = |(file, filters)| LiveTable::new(Arc::new(file), filters, None);
-        (self.tables.into_iter().map(live).collect(), self.values)
+    pub fn into_files(self) -> (Vec<TableSlice>, Vec<Arc<LiveValues>>) {
+        (self.tables, self.values)
     }
 
     /// Puts the run on top of `entry`'s others.
     pub fn add_to(self, entry: &mut KeyspaceEntry, folder: &Folder) {
-        let (tables, values) = self.into_files();
-        entry.add_run(folder.take_number(), tables, values);
+        entry.add_run(folder.take_number(), self.tables, self.values);
     }
 }
 
@@ -115,14 +106,13 @@ pub(crate) struct RunWriter {
     table: Option<OpenTable>,
     values: Option<(Arc<StoredFile>, ValueFileWriter<NewFile>)>,
     done: NewRun,
+    done_bytes: u64,
 }
 
 struct OpenTable {
     stored: Arc<StoredFile>,
     writer: TableWriter<NewFile>,
     keys: u64,
-    /// The next boundary of the run to align with. It is looked up once the table is half full.
-    boundary: Option<End>,
 }
 
 impl RunWriter {
@@ -134,6 +124,7 @@ impl RunWriter {
             table: None,
             values: None,
             done: NewRun::default(),
+            done_bytes: 0,
         }
     }
 
@@ -143,7 +134,7 @@ impl RunWriter {
         if versions.iter().any(is_large) {
             return self.add_separated(key, versions);
         }
-        if self.table.as_mut().is_some_and(|table| table.ends_before(key, &self.target)) {
+        if self.table.as_ref().is_some_and(|table| table.is_full(&self.target)) {
             self.end_table(End::Before(key.into()))?;
         }
         let table = match &mut self.table {
@@ -158,7 +149,7 @@ impl RunWriter {
     pub fn size_bytes(&self) -> u64 {
         let table = self.table.as_ref().map_or(0, |table| table.writer.size_bytes());
         let values = self.values.as_ref().map_or(0, |(_, writer)| writer.size_bytes());
-        self.done.size_bytes() + table + values
+        self.done_bytes + table + values
     }
 
     pub fn finish(mut self) -> Result<NewRun> {
@@ -218,13 +209,22 @@ impl RunWriter {
         stored.finish(file)?;
         let file = TableFile::open(stored)?;
         self.target.dictionary = file.table.dictionary().cloned().unwrap_or_default();
-        self.done.tables.push((file, filters));
+        self.note_file(file.stored.size_bytes());
+        self.done.tables.push(LiveTable::new(Arc::new(file), filters, None).into());
         Ok(())
+    }
+
+    /// A large load gets larger files as it goes, rather than ever more of them.
+    fn note_file(&mut self, size_bytes: u64) {
+        self.done_bytes += size_bytes;
+        let grown_bytes = (self.done_bytes / TABLES_PER_KEYSPACE).min(MAX_TABLE_BYTES);
+        self.target.table_bytes = self.target.table_bytes.max(grown_bytes);
     }
 
     fn end_values(&mut self) -> Result<()> {
         if let Some((stored, writer)) = self.values.take() {
             stored.finish(writer.finish().map_err(|error| stored.write_error(error))?)?;
+            self.note_file(stored.size_bytes());
             self.done.values.push(LiveValues::open(stored)?);
         }
         Ok(())
@@ -245,24 +245,11 @@ impl OpenTable {
             compression: target.settings.compression.then(|| target.dictionary.clone()),
             prefix_rule: target.settings.prefix_rule,
         };
-        Ok(Self { stored, writer: TableWriter::new(file, settings), keys: 0, boundary: None })
+        Ok(Self { stored, writer: TableWriter::new(file, settings), keys: 0 })
     }
 
     #[inline]
-    fn ends_before(&mut self, key: &[u8], target: &Target) -> bool {
-        let (size_bytes, full_bytes) = (self.writer.size_bytes(), target.table_bytes);
-        let Some(run) = &target.align_with else {
-            return size_bytes >= full_bytes || self.keys >= MAX_TABLE_KEYS;
-        };
-        if size_bytes < full_bytes / 2 && self.keys < MAX_TABLE_KEYS / 2 {
-            return false;
-        }
-        let boundary = self.boundary.get_or_insert_with(|| {
-            let next = run.tables.get(run.started_by(key));
-            next.map_or(End::Unbounded, |next| End::Before(next.range().start.clone()))
-        });
-        boundary.key().is_some_and(|boundary| compare(boundary, key).is_le())
-            || size_bytes >= full_bytes + full_bytes / 2
-            || self.keys >= MAX_TABLE_KEYS
+    fn is_full(&self, target: &Target) -> bool {
+        self.writer.size_bytes() >= target.table_bytes || self.keys >= MAX_TABLE_KEYS
     }
 }

@@ -1,159 +1,187 @@
-//! Choosing which runs to merge.
+//! Choosing which runs to merge. The planner only looks, and changes nothing.
 //!
-//! While writes keep coming, runs of like size are merged a few at a time, which writes least.
-//! When they pause, runs are merged until each is three times the size of all newer ones
-//! together, which leaves few runs for reads and little space to overwritten data.
+//! While writes keep coming, runs of like size are merged a few at a time, which writes least, and
+//! all are merged once enough of them is garbage. When writes pause, runs are merged until each is
+//! much larger than all newer ones together, which leaves few for reads.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use seekless_sstable::{Seq, Timestamp};
+use seekless_sstable::{KeyRange, Seq, Timestamp};
 
-use super::{Compaction, Purpose};
+use super::sizes::Sizes;
+use super::step::{Compaction, Steps};
 use crate::Options;
-use crate::catalog::{KeyspaceEntry, Run};
+use crate::catalog::{KeyspaceEntry, Run, Tree};
 
 /// With more runs than this in a keyspace, the cheapest are merged whatever their sizes.
 const MAX_RUNS: usize = 10;
-/// From this many runs, writers are slowed.
+/// From this many runs, the keyspace's writers are slowed.
 pub(crate) const SLOW_RUNS: usize = 14;
 /// At this many, they wait.
 pub(crate) const STOP_RUNS: usize = 24;
 
-const SHORT_JOB_FLUSHES: u64 = 16;
 const MIN_TIER_RUNS: usize = 4;
 const MAX_MERGED_RUNS: usize = 32;
 const SETTLED_RATIO: u64 = 3;
-/// An oldest run with more tables than this is merged with one other run only, whose tables end
-/// where its own do, so that the job can go a few tables at a time.
-const MANY_TABLES: usize = 32;
+/// An oldest run of this many flushes takes newer ones in as soon as they match its size.
+const LARGE_RUN_FLUSHES: u64 = 32;
+
+/// How much work a byte of space is worth.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Effort {
+    /// Writes keep coming.
+    Busy,
+    /// Writes have paused, or somebody waits for the tree to settle.
+    Idle,
+    /// The disk is nearly full, or a caller has asked for a compaction.
+    Utmost,
+}
 
 /// What a choice depends on, beside the keyspace itself.
+#[derive(Clone, Copy)]
 pub(crate) struct Planner<'a> {
+    pub options: &'a Options,
     /// The runs that other jobs are using.
     pub claimed: &'a BTreeSet<u64>,
-    /// Whether writes have paused, or somebody waits for the tree to settle.
-    pub is_idle: bool,
+    pub effort: Effort,
+    pub free_bytes: Option<u64>,
     pub now: Timestamp,
     /// Every reader sees the writes through this number.
     pub oldest_seq: Seq,
+    /// The writes through this number survive power loss.
+    pub durable_seq: Seq,
 }
 
 impl Planner<'_> {
-    /// The most useful compaction of `entry`, if one is due.
+    /// The most useful step of compaction in `entry`, if one is due.
     pub fn plan(&self, entry: &KeyspaceEntry) -> Option<Compaction> {
-        let merge = || {
-            let runs = &entry.tree.runs[..];
-            let settle = || unsettled(runs).filter(|all| self.is_idle && self.are_free(runs, all));
-            let chosen = settle().or_else(|| self.tier(runs)).or_else(|| self.cap(runs))?;
-            Some(Compaction::of_runs(entry, bounded(runs, chosen), Purpose::Merge))
+        if let Some(job) = self.drop_covered(entry) {
+            return Some(job);
+        }
+        let tree = &entry.tree;
+        let steps = self.steps(entry);
+        let (for_keyspace, for_range) = self.remove_garbage(&steps);
+        // A merge that has begun is older and so larger than a new one, which therefore goes first.
+        // On a full disk, though, only its end gives back the room that it has taken.
+        let unfinished = self.unfinished(tree);
+        let runs = match self.effort {
+            Effort::Utmost => unfinished.or_else(|| self.new_merge(tree)),
+            Effort::Busy | Effort::Idle => self.new_merge(tree).or(unfinished),
         };
-        self.drop_covered(entry).or_else(merge).or_else(|| self.clean(entry))
+        for_keyspace
+            .or_else(|| steps.merge(runs?))
+            .or(for_range)
+            .or_else(|| self.passed_by_scans(&steps))
+            .or_else(|| self.in_place(entry, None))
     }
 
-    pub(super) fn are_free(&self, runs: &[Arc<Run>], indexes: &Range<usize>) -> bool {
-        runs[indexes.clone()].iter().all(|run| !self.claimed.contains(&run.id))
+    /// The first step of merging what the runs from `first` down hold in `range` into the oldest.
+    pub fn clean_range(
+        &self,
+        entry: &KeyspaceEntry,
+        first: usize,
+        range: &KeyRange,
+    ) -> Option<Compaction> {
+        self.steps(entry).clean(first..entry.tree.runs.len(), range)
+    }
+
+    pub(super) fn steps<'e>(&self, entry: &'e KeyspaceEntry) -> Steps<'e> {
+        let sizes = Sizes::new(self.options, &entry.tree, self.free_bytes);
+        Steps { entry, sizes, relocated: self.values_to_relocate(&entry.tree, sizes) }
+    }
+
+    /// Whether no job uses these runs, and no merge has begun with any of them.
+    pub(super) fn are_free(&self, tree: &Tree, indexes: &Range<usize>) -> bool {
+        let with_newer = &tree.runs[indexes.start.saturating_sub(1)..indexes.end];
+        self.are_unclaimed(&tree.runs[indexes.clone()])
+            && with_newer.iter().all(|run| !run.is_merging)
+    }
+
+    fn are_unclaimed(&self, runs: &[Arc<Run>]) -> bool {
+        runs.iter().all(|run| !self.claimed.contains(&run.id))
+    }
+
+    /// The newest merge that has begun and that no job is at work on.
+    fn unfinished(&self, tree: &Tree) -> Option<Range<usize>> {
+        let mut end = 0;
+        tree.runs.split_inclusive(|run| !run.is_merging).find_map(|merge| {
+            end += merge.len();
+            (merge.len() > 1 && self.are_unclaimed(merge)).then(|| end - merge.len()..end)
+        })
+    }
+
+    fn new_merge(&self, tree: &Tree) -> Option<Range<usize>> {
+        let settle = unsettled(&tree.runs)
+            .filter(|all| self.effort >= Effort::Idle && self.are_free(tree, all));
+        let chosen = settle.or_else(|| self.tier(tree)).or_else(|| self.cap(tree))?;
+        // Of a great many runs, the lightest stretch goes first, so that they are merged evenly.
+        let width = chosen.len().min(MAX_MERGED_RUNS);
+        let windows = (chosen.start..=chosen.end - width).map(|first| first..first + width);
+        windows.min_by_key(|window| table_bytes(&tree.runs[window.clone()]))
     }
 
     /// Several runs in a row, none much larger than the newer ones together.
-    fn tier(&self, runs: &[Arc<Run>]) -> Option<Range<usize>> {
+    fn tier(&self, tree: &Tree) -> Option<Range<usize>> {
+        let runs = &tree.runs;
+        let is_free = |index: usize| index < runs.len() && self.are_free(tree, &(index..index + 1));
         let from = |first: usize| {
-            let (mut newer, mut end) = (Weight::of(&runs[first]), first + 1);
-            while let Some(run) = runs.get(end).filter(|run| !self.claimed.contains(&run.id))
-                && newer.times(5).reaches(Weight::of(run).times(4))
-            {
-                (newer, end) = (newer.plus(run), end + 1);
+            let mut newer_bytes = runs[first].table_bytes;
+            let mut end = first + 1;
+            while is_free(end) && newer_bytes.saturating_mul(5) >= runs[end].table_bytes * 4 {
+                newer_bytes += runs[end].table_bytes;
+                end += 1;
             }
             first..end
         };
-        let is_wide = |tier: &Range<usize>| match ends_in_many_tables(runs, tier) {
-            true => tier.len() >= 2,
-            false => tier.len() >= MIN_TIER_RUNS,
+        let is_wide = |tier: &Range<usize>| {
+            let flushes =
+                runs[tier.end - 1].table_bytes / self.options.flush_threshold_bytes() as u64;
+            let ends_in_large_run = tier.end == runs.len() && flushes > LARGE_RUN_FLUSHES;
+            tier.len() >= if ends_in_large_run { 2 } else { MIN_TIER_RUNS }
         };
-        (0..runs.len()).map(from).find(|tier| is_wide(tier) && self.are_free(runs, tier))
+        (0..runs.len()).filter(|&first| is_free(first)).map(from).find(is_wide)
     }
 
-    fn cap(&self, runs: &[Arc<Run>]) -> Option<Range<usize>> {
-        let width = runs.len().checked_sub(MAX_RUNS + 1)? + 3;
-        let windows = (0..=runs.len() - width).map(|first| first..first + width);
-        (windows.filter(|window| self.are_free(runs, window)))
-            .min_by_key(|window| total_bytes(&runs[window.clone()]))
-    }
-}
-
-impl Compaction {
-    /// Whether it may take the last free worker. A long job may not, unless runs are piling up.
-    pub fn may_take_last_slot(&self, options: &Options) -> bool {
-        let input_bytes: u64 = self.inputs().map(|(_, table)| table.size_bytes()).sum();
-        input_bytes / SHORT_JOB_FLUSHES <= options.flush_threshold_bytes() as u64
-            || self.entry.tree.runs.len() > MAX_RUNS
+    /// Runs that are being merged already count as one.
+    fn cap(&self, tree: &Tree) -> Option<Range<usize>> {
+        let runs = &tree.runs;
+        let is_claimed = |run: &Run| self.claimed.contains(&run.id);
+        let joins_next = |pair: &&[Arc<Run>]| {
+            pair[0].is_merging || (is_claimed(&pair[0]) && is_claimed(&pair[1]))
+        };
+        let lasting = runs.len() - runs.windows(2).filter(joins_next).count();
+        let widest = lasting.checked_sub(MAX_RUNS + 1)? + 3;
+        (2..=widest).rev().find_map(|width| {
+            let windows = (0..=runs.len() - width).map(|first| first..first + width);
+            let free = windows.filter(|window| self.are_free(tree, window));
+            free.min_by_key(|window| table_bytes(&runs[window.clone()]))
+        })
     }
 }
 
 /// The runs to merge so that each that is left outweighs all newer ones by the settled ratio.
+///
+/// Runs are weighed by their tables, which is what merging them costs. What a small run deletes or
+/// replaces in a large one is weighed apart, as garbage.
 fn unsettled(runs: &[Arc<Run>]) -> Option<Range<usize>> {
-    let (mut newer, mut last) = (Weight::of(runs.first()?), None);
+    let mut newer_bytes = runs.first()?.table_bytes;
+    let mut last = None;
     for (index, run) in runs.iter().enumerate().skip(1) {
-        if newer.times(SETTLED_RATIO).reaches(Weight::of(run)) {
+        if newer_bytes.saturating_mul(SETTLED_RATIO) >= run.table_bytes {
             last = Some(index);
         }
-        newer = newer.plus(run);
+        newer_bytes = newer_bytes.saturating_add(run.table_bytes);
     }
     Some(0..last? + 1)
 }
 
-fn bounded(runs: &[Arc<Run>], mut chosen: Range<usize>) -> Range<usize> {
-    if chosen.len() > 2 && ends_in_many_tables(runs, &chosen) {
-        chosen.end -= 1;
-    }
-    if chosen.len() > MAX_MERGED_RUNS {
-        // The lightest stretch, so that a great many runs are merged evenly.
-        let starts = chosen.start..=chosen.end - MAX_MERGED_RUNS;
-        let windows = starts.map(|first| first..first + MAX_MERGED_RUNS);
-        return windows.min_by_key(|window| total_bytes(&runs[window.clone()])).unwrap_or(chosen);
-    }
-    chosen
-}
-
-fn ends_in_many_tables(runs: &[Arc<Run>], chosen: &Range<usize>) -> bool {
-    chosen.end == runs.len() && runs[chosen.end - 1].tables.len() > MANY_TABLES
-}
-
-fn total_bytes(runs: &[Arc<Run>]) -> u64 {
-    runs.iter().flat_map(|run| &run.tables).map(|table| table.size_bytes()).sum()
+fn table_bytes(runs: &[Arc<Run>]) -> u64 {
+    runs.iter().fold(0, |sum, run| sum.saturating_add(run.table_bytes))
 }
 
 /// How many bytes of tables would have to be merged for `runs` to be settled.
 pub(crate) fn debt_bytes(runs: &[Arc<Run>]) -> u64 {
-    unsettled(runs).map_or(0, |unsettled| total_bytes(&runs[unsettled]))
-}
-
-/// Both count: small deletes can hide large values, and filters go by keys.
-#[derive(Clone, Copy)]
-struct Weight {
-    keys: u64,
-    bytes: u64,
-}
-
-impl Weight {
-    fn of(run: &Run) -> Self {
-        let (keys, bytes) = (run.keys, run.data_bytes);
-        Self { keys, bytes }
-    }
-
-    fn plus(self, run: &Run) -> Self {
-        Self {
-            keys: self.keys.saturating_add(run.keys),
-            bytes: self.bytes.saturating_add(run.data_bytes),
-        }
-    }
-
-    fn times(self, factor: u64) -> Self {
-        Self { keys: self.keys.saturating_mul(factor), bytes: self.bytes.saturating_mul(factor) }
-    }
-
-    fn reaches(self, other: Self) -> bool {
-        self.keys >= other.keys || self.bytes >= other.bytes
-    }
+    unsettled(runs).map_or(0, |unsettled| table_bytes(&runs[unsettled]))
 }

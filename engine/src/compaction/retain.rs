@@ -73,10 +73,11 @@ impl Retention<'_> {
         for entry in stack.iter_mut() {
             entry.version.seq = self.horizon.stored_seq(entry.version.seq);
         }
-        // A delete that some snapshot does not see stays, so that a transaction finds the conflict.
-        let hides_nothing =
-            |last: &Entry<'_>| last.version.kind == Kind::Delete && last.version.seq == 0;
-        if self.is_bottom && stack.last().is_some_and(hides_nothing) {
+        // A delete with nothing under it stays only for a transaction to find its conflict.
+        let is_needless = |last: &Entry<'_>| {
+            last.version.kind == Kind::Delete && !self.horizon.may_conflict(last.version.seq)
+        };
+        while self.is_bottom && stack.last().is_some_and(is_needless) {
             stack.pop();
         }
         Ok(())
@@ -99,7 +100,10 @@ impl Retention<'_> {
             let (operands, below) = stripe.split_at(merges.count());
             let base = below.first();
             let is_grounded = match base {
-                Some(base) => base.version.expires_at.is_none(),
+                Some(base) => {
+                    base.version.expires_at.is_none()
+                        || base.version.expires_at == stripe[0].version.expires_at
+                }
                 None => self.is_bottom && stripes.peek().is_none(),
             };
             if is_grounded && let Some(put) = self.merge(key, operands, base, Kind::Put)? {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
-use seekless_sstable::{Form, KeyRange, Kind, RangeDeletes, Seq, Version};
+use seekless_sstable::{Form, KeyRange, Kind, RangeDeletes, Seq, TableCursor, Version};
 use smallvec::SmallVec;
 
 use super::retain::{Entries, Entry, Retention};
@@ -61,7 +61,15 @@ impl Rewrite<'_> {
         // A memtable with a number of its own may still be growing.
         let is_counted = self.levels.memtables.iter().all(|memtable| memtable.own_seq.is_none());
         let in_memtables = self.levels.memtables.iter().map(|memtable| memtable.rows.keys());
-        let rows: u64 = in_memtables.chain(self.levels.runs.iter().map(|run| run.keys)).sum();
+        let mut rows: u64 = in_memtables.sum();
+        for table in self.levels.runs.iter().flat_map(|run| &run.tables) {
+            rows += match table.bounds() {
+                Some(bounds) => {
+                    TableCursor::count_rows(table, bounds).map_err(|error| table.error(error))?
+                }
+                None => table.properties().keys,
+            };
+        }
         let has_read_all = !is_counted || whole.rows_read == rows;
         Error::check_invariant(
             has_read_all,
@@ -134,7 +142,9 @@ impl Rewrite<'_> {
     /// Up to `parts` ranges that hold every key between them, and like shares of the tables.
     fn cut(&self, parts: usize) -> Vec<KeyRange> {
         let tables = self.levels.runs.iter().flat_map(|run| &run.tables).filter(|_| parts > 1);
-        let mut samples: Vec<_> = tables.flat_map(|table| table.sample_keys()).collect();
+        let mut samples: Vec<_> = tables
+            .flat_map(|table| table.sample_keys().filter(|key| table.range().contains(key)))
+            .collect();
         samples.sort_unstable();
         let mut cuts: Vec<_> = (1..parts)
             .filter_map(|part| samples.get(part * samples.len() / parts).copied())

@@ -63,7 +63,7 @@ impl Options {
     }
 
     /// The memory for all memtables of all keyspaces together: 128 MiB by default, and at least
-    /// 1 KiB. Table sizes follow from it, so 64 KiB gives a test a deep tree.
+    /// 1 KiB. A small one makes small tables, so 64 KiB gives a test a deep tree.
     pub fn write_buffer_bytes(self, bytes: usize) -> Self {
         Self { write_buffer_bytes: bytes, ..self }
     }

@@ -12,8 +12,8 @@ use super::logs::LogReplay;
 use crate::base::sync::Mutex;
 use crate::base::task::in_parallel;
 use crate::catalog::{
-    Catalog, KeyspaceEntry, KeyspaceRecord, LiveTable, LiveValues, Manifest, Run, Settings,
-    TableFile, TableRecord, Tree,
+    Catalog, KeyspaceEntry, KeyspaceRecord, LiveTable, LiveValues, Manifest, Run, RunRecord,
+    Settings, TableFile, TableRecord, TableSlice, Tree,
 };
 use crate::config::{FilterSettings, FilterSize};
 use crate::fs::{FileKind, FileRef, Folder, MANIFEST, StoredFile};
@@ -99,6 +99,7 @@ impl<'a> Loader<'a> {
         let mut catalog = Catalog {
             next_keyspace_id: manifest.next_keyspace_id,
             last_seq: manifest.last_seq,
+            sealed_logs: manifest.sealed_logs.clone(),
             trusted_time: Arc::new(Mutex::new(manifest.trusted_time)),
             ..Catalog::default()
         };
@@ -139,9 +140,8 @@ impl<'a> Loader<'a> {
         Ok(file)
     }
 
-    fn run(&mut self, entries: &[TableRecord]) -> Result<Arc<Run>> {
-        let mut tables = Vec::new();
-        for group in entries.chunks(TABLES_READ_TOGETHER) {
+    fn run(&mut self, listed: &RunRecord) -> Result<Arc<Run>> {
+        for group in listed.whole_tables().chunks(TABLES_READ_TOGETHER) {
             let new = group.iter().filter(|entry| !self.tables.contains_key(&entry.file.number));
             let threads = if self.folder.environment.threads {
                 cores().min(MAX_THREADS).min(new.count())
@@ -151,11 +151,17 @@ impl<'a> Loader<'a> {
             let started = in_parallel(threads, group, |entry| self.start(entry));
             let started: Vec<_> = started.into_iter().collect::<Result<_>>()?;
             for table in in_parallel(threads, &started, |table| self.finish(table)) {
-                let table = tables.push_mut(table?);
-                self.tables.insert(table.number(), table.clone());
+                let table = table?;
+                self.tables.insert(table.number(), table);
             }
         }
-        let run = Run::new(self.folder.take_number(), tables);
+        let slice = |listed: &TableRecord| {
+            let whole = TableSlice::from(self.tables[&listed.file.number].clone());
+            listed.bounds.as_ref().map_or(Some(whole.clone()), |bounds| whole.within(bounds))
+        };
+        let tables: Option<_> = listed.tables.iter().map(slice).collect();
+        let tables = tables.ok_or_else(|| self.contradicted())?;
+        let run = Run::new(self.folder.take_number(), tables, listed.is_merging);
         run.is_disjoint().then_some(run).ok_or_else(|| self.contradicted())
     }
 
@@ -169,14 +175,14 @@ impl<'a> Loader<'a> {
         let stored = self.folder.existing(FileKind::Table, entry.file);
         let source = stored.open()?;
         source.will_need(source.size_bytes() - source.size_bytes() / 64..source.size_bytes());
-        Ok(Started::Reading(*entry, source, stored))
+        Ok(Started::Reading(entry.clone(), source, stored))
     }
 
     fn finish(&self, started: &Started) -> Result<Arc<LiveTable>> {
         let table = match started {
             Started::Known(open) => open.clone(),
             Started::Reading(entry, source, stored) => {
-                let mut file = TableFile::with_source(source.clone(), stored.clone())?;
+                let file = TableFile::with_source(source.clone(), stored.clone())?;
                 file.table.set_base_seq(entry.base_seq);
                 let filters_file =
                     entry.filters_file.map(|file| self.folder.existing(FileKind::Filters, file));

@@ -1,6 +1,6 @@
 //! From log files to the writes that they hold.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use seekless_sstable::Malformed;
@@ -22,6 +22,7 @@ pub(super) struct LogReplay {
     pub awaits_sync: bool,
     /// Where to go on. `None` starts again.
     end: Option<Position>,
+    sealed: BTreeMap<u64, u64>,
 }
 
 impl LogReplay {
@@ -46,7 +47,7 @@ impl LogReplay {
             };
         }
         let keyspaces: BTreeSet<_> = manifest.keyspaces.iter().map(|one| one.settings.id).collect();
-        let logs = Logs::read_from(folder, &self.files, start);
+        let logs = Logs::read_from(folder, &self.files, &manifest.sealed_logs, start);
         let end = logs.for_each_record(manifest.next_keyspace_id, |record| {
             for op in Op::all_in(record?).filter(|op| keyspaces.contains(&op.keyspace())) {
                 self.memtables.apply(&op, Horizon::no_readers);
@@ -54,8 +55,23 @@ impl LogReplay {
             Ok(())
         })?;
         self.end = end.position;
+        self.sealed.clone_from(&manifest.sealed_logs);
         self.awaits_sync |= end.awaits_sync;
         Ok(())
+    }
+
+    /// How much was replayed of each log that had anything to replay.
+    pub fn lengths(&self) -> BTreeMap<u64, u64> {
+        let length_of = |file: &Arc<StoredFile>| {
+            let number = file.name.number;
+            let len = match self.end {
+                Some(end) if end.segment < number => return None,
+                Some(end) if end.segment == number => end.offset,
+                _ => self.sealed.get(&number).copied().unwrap_or(file.size_bytes()),
+            };
+            (len > SEGMENT_HEADER_BYTES as u64).then_some((number, len))
+        };
+        self.files.iter().filter_map(length_of).collect()
     }
 
     /// False if nothing has been written where the logs ended.
@@ -77,6 +93,8 @@ impl LogReplay {
 pub(super) struct Logs<'a> {
     folder: &'a Folder,
     contents: Vec<(u64, Result<Vec<u8>>)>,
+    /// The lengths of the first few, if an opening has sealed them.
+    sealed: &'a BTreeMap<u64, u64>,
     /// Where the first is to be replayed from, if not from its start.
     offset: Option<u64>,
 }
@@ -88,19 +106,33 @@ pub(super) struct LogEnd {
 }
 
 impl<'a> Logs<'a> {
-    pub fn read(folder: &'a Arc<Folder>, listed: &[FileRef]) -> Self {
+    pub fn read(
+        folder: &'a Arc<Folder>,
+        listed: &[FileRef],
+        sealed: &'a BTreeMap<u64, u64>,
+    ) -> Self {
         let files: Vec<_> = listed.iter().map(|&log| folder.existing(FileKind::Log, log)).collect();
-        Self::read_from(folder, &files, None)
+        Self::read_from(folder, &files, sealed, None)
     }
 
-    fn read_from(folder: &'a Folder, files: &[Arc<StoredFile>], start: Option<Position>) -> Self {
+    fn read_from(
+        folder: &'a Folder,
+        files: &[Arc<StoredFile>],
+        sealed: &'a BTreeMap<u64, u64>,
+        start: Option<Position>,
+    ) -> Self {
         let unread =
             files.iter().filter(|file| start.is_none_or(|start| start.segment <= file.name.number));
         let contents = unread.map(|file| {
             let start = start.filter(|start| start.segment == file.name.number);
             (file.name.number, read_log(file, start.map(|start| start.offset)))
         });
-        Self { folder, contents: contents.collect(), offset: start.map(|start| start.offset) }
+        Self {
+            folder,
+            sealed,
+            contents: contents.collect(),
+            offset: start.map(|start| start.offset),
+        }
     }
 
     /// Passes each record to `visit`, and each piece of damage as an error.
@@ -109,15 +141,35 @@ impl<'a> Logs<'a> {
         next_keyspace_id: KeyspaceId,
         mut visit: impl FnMut(Result<&[u8]>) -> Result<()>,
     ) -> Result<LogEnd> {
-        let mut segments = Vec::new();
+        let mut open_segments = Vec::new();
         for (number, contents) in &self.contents {
-            match contents {
-                Ok(bytes) => segments.push((*number, &bytes[..])),
-                Err(error) => visit(Err(error.clone()))?,
+            match (contents, self.sealed.get(number)) {
+                (Err(error), _) => visit(Err(error.clone()))?,
+                (Ok(bytes), None) => open_segments.push((*number, &bytes[..])),
+                (Ok(bytes), Some(&len)) => {
+                    // All of it was synced, so a replay that ends sooner has met damage.
+                    let sealed = [(*number, bytes.get(..len as usize).unwrap_or(bytes))];
+                    let end = self.replay(&sealed, None, next_keyspace_id, &mut visit)?.position;
+                    if let Some(Position { segment, offset }) = end.filter(|end| end.offset != len)
+                    {
+                        let fault = Fault::Damaged("a synced log record is damaged");
+                        visit(Err(self.named(ReplayError { segment, offset, fault })))?;
+                    }
+                }
             }
         }
-        let offset = self.offset.unwrap_or(SEGMENT_HEADER_BYTES as u64);
-        let mut replay = seekless_wal::replay(&segments).resumed_at(offset);
+        self.replay(&open_segments, self.offset, next_keyspace_id, &mut visit)
+    }
+
+    fn replay(
+        &self,
+        segments: &[(u64, &[u8])],
+        offset: Option<u64>,
+        next_keyspace_id: KeyspaceId,
+        visit: &mut impl FnMut(Result<&[u8]>) -> Result<()>,
+    ) -> Result<LogEnd> {
+        let offset = offset.unwrap_or(SEGMENT_HEADER_BYTES as u64);
+        let mut replay = seekless_wal::replay(segments).resumed_at(offset);
         for record in &mut replay {
             let payload = record.and_then(|record| checked(record, next_keyspace_id));
             visit(payload.map_err(|error| self.named(error)))?;

@@ -52,7 +52,8 @@ fn store(catalog: &Catalog, folder: &Arc<Folder>) -> Result<()> {
     let (log, _) = folder.create_log()?;
     folder.sync_parents()?;
     folder.sync()?;
-    Manifest { logs: vec![log.to_ref()], ..manifest_of(catalog, folder) }.write(folder)?;
+    let manifest = Manifest { logs: vec![log.to_ref()], ..manifest_of(catalog, folder) };
+    folder.replace_manifest(&manifest.draft(folder)?)?;
     files.iter().chain([&log]).for_each(|file| file.keep());
     Ok(())
 }
@@ -81,7 +82,12 @@ fn bring_into(
 fn manifest_of(catalog: &Catalog, folder: &Folder) -> Manifest {
     let mut manifest = catalog.manifest(folder.next_number());
     manifest.last_seq = catalog.tables().map(|table| table.max_seq()).max().unwrap_or(0);
-    let tables = manifest.keyspaces.iter_mut().flat_map(|keyspace| &mut keyspace.runs).flatten();
+    manifest.sealed_logs.clear();
+    let tables = manifest
+        .keyspaces
+        .iter_mut()
+        .flat_map(|keyspace| &mut keyspace.runs)
+        .flat_map(|run| &mut run.tables);
     tables.for_each(|table| table.filters_file = None);
     manifest
 }

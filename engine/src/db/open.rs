@@ -1,7 +1,12 @@
 //! Opening a database: reading its files, replaying its logs, and starting new ones.
 
+use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use seekless_wal::Segment;
 
 use super::follower::Follower;
 use super::load::read_database;
@@ -31,7 +36,7 @@ pub(crate) fn open(path: &Path, options: Options) -> Result<Engine> {
         Err(Error::NoDatabase { .. }) if options.create_if_missing => {
             remove_draft(&folder, &names)?;
             folder.sync_parents()?;
-            Catalog::new().store(&folder, &Catalog::default())?;
+            Catalog::new().store(&folder, &Catalog::default(), |error| error)?;
             recover(&options, folder, &[])
         }
         found => found.and_then(|()| recover(&options, folder, &names)),
@@ -45,33 +50,106 @@ fn recover(options: &Options, folder: Arc<Folder>, names: &[String]) -> Result<E
     let mut logs = LogReplay::default();
     let (old, _) = read_database(&folder, options, &Catalog::default(), &mut logs)?;
     let options = options.with_stored(old.filter_settings);
-    let leftovers = leftovers(&folder, names, &old)?;
+    let mut leftovers = leftovers(&folder, names, &old)?;
     remove_draft(&folder, names)?;
     if old.logs.is_empty() && !names.is_empty() {
         // Its creator may have been killed before this manifest was durable.
         folder.sync()?;
     }
 
-    // An old log is never appended to, since records beyond a hole in it could come back.
-    let mut catalog = old.clone();
-    catalog.filter_settings = options.filters;
-    catalog.last_seq = logs.memtables.last_seq;
-    Flusher::add_to_catalog(&mut catalog, logs.memtables.memtables(), &folder, &options)?;
-    let (active_file, active) = folder.create_log()?;
-    let (spare_file, spare) = folder.create_log()?;
-    catalog.logs = vec![active_file, spare_file];
-    catalog.shed_filters();
-    catalog.check_invariants(&old)?;
-    catalog.store(&folder, &old)?;
+    let start = |how| start_logs(how, &old, &logs, &folder, &options);
+    let mut started = start(OldLogs::Flush)?;
+    if started.is_err() && !leftovers.is_empty() {
+        // They may be all the room there is. The manifest that leaves them out must be durable.
+        folder.sync()?;
+        leftovers.drain(..).for_each(|name| folder.mark_obsolete(name));
+        folder.delete_obsolete_files();
+        started = start(OldLogs::Flush)?;
+    }
+    let Started { catalog, active, spare } = started.or_else(|_| start(OldLogs::Seal)?)?;
     catalog.publish(&old);
-    drop((old, logs));
+    let mut recovered = spare.is_none().then_some(logs.memtables);
+    drop((old, logs.files));
+    if let Some(recovered) = &mut recovered {
+        catalog.keyspaces.values().for_each(|entry| recovered.add_to_view(&entry.state));
+    }
     // Where locks do not hold, these may be a living writer's. The new manifest has stopped it.
     leftovers.into_iter().for_each(|name| folder.mark_obsolete(name));
-    folder.delete_obsolete_files();
 
     let store = Store::new(options, folder, catalog);
+    recovered.iter().for_each(|recovered| store.snapshots.publish(recovered.last_seq));
+    store.durable_seq.store(store.snapshots.visible_seq(), Relaxed);
+    store.delete_obsolete_files();
     let writer = Writer::start(store.clone(), active, spare);
+    recovered.iter().for_each(|recovered| writer.flush_recovered(recovered));
     Ok(Engine { store, role: Role::Writer(writer), closing: Mutex::default() })
+}
+
+/// What an opening does with the logs that it has replayed. It never appends to one, since records
+/// beyond a hole in it could come back.
+#[derive(Clone, Copy)]
+enum OldLogs {
+    Flush,
+    /// Keep them until there is room for their flush, so that deletes work now.
+    Seal,
+}
+
+struct Started {
+    catalog: Catalog,
+    active: Segment,
+    /// `None` while the old logs wait for their flush.
+    spare: Option<Segment>,
+}
+
+/// Stores a catalog with new logs. The inner error is a full disk, which has changed nothing.
+fn start_logs(
+    how: OldLogs,
+    old: &Catalog,
+    logs: &LogReplay,
+    folder: &Arc<Folder>,
+    options: &Options,
+) -> Result<Result<Started>> {
+    let is_in_doubt = Cell::new(false);
+    let in_doubt = |error| {
+        is_in_doubt.set(true);
+        error
+    };
+    let start = || -> Result<Started> {
+        let mut catalog = Catalog { filter_settings: options.filters, ..old.clone() };
+        let (active_file, active) = folder.with_reserve(|| folder.create_log())?;
+        let spare = match how {
+            OldLogs::Flush => {
+                catalog.last_seq = logs.memtables.last_seq;
+                Flusher::add_to_catalog(&mut catalog, logs.memtables.memtables(), folder, options)?;
+                let (spare_file, spare) = folder.create_log()?;
+                catalog.sealed_logs.clear();
+                catalog.logs = vec![active_file, spare_file];
+                Some(spare)
+            }
+            OldLogs::Seal => {
+                catalog.sealed_logs = logs.lengths();
+                for (&number, &len) in &catalog.sealed_logs {
+                    if !old.sealed_logs.contains_key(&number) {
+                        folder.seal_log(number, len)?;
+                    }
+                }
+                catalog.logs.retain(|log| catalog.sealed_logs.contains_key(&log.name.number));
+                catalog.logs.push(active_file);
+                None
+            }
+        };
+        catalog.shed_filters();
+        catalog.check_invariants(old)?;
+        catalog.store(folder, old, in_doubt)?;
+        Ok(Started { catalog, active, spare })
+    };
+    match start() {
+        Err(error) if error.is_disk_full() && !is_in_doubt.get() => {
+            folder.delete_obsolete_files();
+            Ok(Err(error))
+        }
+        outcome => outcome.map(Ok),
+    }
 }
 
 /// Fails with `NoDatabase` only if one could be created among these `names`.
@@ -108,10 +186,13 @@ fn leftovers(folder: &Arc<Folder>, names: &[String], catalog: &Catalog) -> Resul
 
 fn has_writes(folder: &Arc<Folder>, log: u64) -> bool {
     let mut has_writes = false;
-    let _ = Logs::read(folder, &[FileRef::any(log)]).for_each_record(KeyspaceId::MAX, |record| {
-        has_writes |= record.is_ok();
-        Ok(())
-    });
+    let _ = Logs::read(folder, &[FileRef::any(log)], &BTreeMap::new()).for_each_record(
+        KeyspaceId::MAX,
+        |record| {
+            has_writes |= record.is_ok();
+            Ok(())
+        },
+    );
     has_writes
 }
 

@@ -13,12 +13,10 @@ pub(crate) fn verify(store: &Store) -> Result<()> {
     // Holding a catalog keeps our own compactions from deleting its files. The manifest that is
     // read here is usually the catalog from just before, or the one from just after.
     let _in_use_before = store.catalog.get();
-    let (catalog, _) = read_database(
-        &store.folder,
-        &store.options,
-        &Catalog::default(),
-        &mut LogReplay::default(),
-    )?;
+    // Filters are loaded one table at a time, below.
+    let options = store.options.clone().filter_budget_bytes(0);
+    let (catalog, _) =
+        read_database(&store.folder, &options, &Catalog::default(), &mut LogReplay::default())?;
     let _in_use_after = store.catalog.get();
     for file in catalog.values() {
         file.values.verify().map_err(|error| file.stored.read_error(error))?;
@@ -31,8 +29,9 @@ pub(crate) fn verify(store: &Store) -> Result<()> {
 
 fn verify_table(table: &LiveTable, tree: &Tree) -> Result<()> {
     let (mut value, mut failure) = (Bytes::default(), None::<Error>);
+    let filters = table.file.read_filters(table.filters_file.as_deref())?;
     let outcome = table.verify(|key, stack| {
-        if !table.filters.may_contain(KeyHash::of(key)) || !table.filters.may_contain_prefix(key) {
+        if !filters.may_contain(KeyHash::of(key)) || !filters.may_contain_prefix(key) {
             return Err(Malformed("a filter rules out a key that is there").at(0));
         }
         for version in stack {

@@ -31,7 +31,7 @@ pub(crate) struct Folder {
     /// What it was opened by. Files are reached through `directory`, and never through this.
     pub path: PathBuf,
     pub environment: Environment,
-    directory: Arc<dyn Directory>,
+    pub(super) directory: Arc<dyn Directory>,
     origin: Origin,
     pub(super) sources: Arc<Sources>,
     /// Nothing is changed without the lock, so nothing is changed after closing.
@@ -40,6 +40,8 @@ pub(crate) struct Folder {
     /// The uptime from which ownership has to be checked again.
     next_check_millis: AtomicU64,
     next_number: AtomicU64,
+    /// `None` until it is looked up.
+    pub(super) reserve_bytes: Mutex<Option<u64>>,
     /// Files that nothing refers to any more.
     obsolete: Mutex<Vec<FileName>>,
     /// Held while they are deleted.
@@ -68,6 +70,7 @@ impl Folder {
             ownership: Mutex::default(),
             next_check_millis: AtomicU64::new(0),
             next_number: AtomicU64::new(1),
+            reserve_bytes: Mutex::default(),
             obsolete: Mutex::default(),
             deleting: Mutex::default(),
             file_became_obsolete: Signal::default(),
@@ -147,6 +150,16 @@ impl Folder {
         }
     }
 
+    /// How much more the disk can take, if that is known.
+    pub fn free_bytes(&self) -> Option<u64> {
+        self.directory.free_bytes()
+    }
+
+    /// The error for a write that is refused before the disk itself refuses it.
+    pub fn full(&self) -> Error {
+        self.failed("write to", io::Error::new(ErrorKind::StorageFull, "the disk is full"))
+    }
+
     pub fn list(&self) -> Result<Vec<String>> {
         self.directory.list().map_err(|error| self.failed("list", error))
     }
@@ -169,6 +182,19 @@ impl Folder {
             })?;
         }
         self.directory.sync().or_else(excuse).map_err(|error| self.failed("sync", error))
+    }
+
+    /// Makes the first `len` bytes of an earlier writer's log durable. They are written again first:
+    /// after a sync that failed, the page cache shows bytes that another sync would not write.
+    pub fn seal_log(&self, number: u64, len: u64) -> Result<()> {
+        let name = FileKind::Log.numbered(number);
+        let mut bytes = self.read(name)?;
+        bytes.truncate(len as usize);
+        self.change(name, "write", |name| {
+            let file = self.directory.open_for_writing(name)?;
+            file.write_at(0, &bytes)?;
+            file.sync()
+        })
     }
 
     /// A number that no file or run of this database has had.
@@ -269,12 +295,23 @@ impl Folder {
         self.on(name, "read", |name| self.directory.open(name))
     }
 
-    /// Replaces the manifest atomically and durably, unless the folder is no longer
-    /// this writer's. After an error, either one may be in force.
+    /// Writes and syncs the draft of a manifest. A failure changes nothing.
+    pub fn draft_manifest(&self, bytes: &[u8]) -> Result<()> {
+        self.with_reserve(|| {
+            let draft =
+                self.change(MANIFEST_DRAFT, "create", |name| self.directory.create(name))?;
+            let written = self.on(MANIFEST_DRAFT, "write", |_| draft.write_at(0, bytes));
+            written.and_then(|()| self.on(MANIFEST_DRAFT, "sync", |_| draft.sync())).inspect_err(
+                |_| {
+                    let _ = self.remove(MANIFEST_DRAFT);
+                },
+            )
+        })
+    }
+
+    /// Replaces the manifest with the draft of these `bytes`, atomically and durably, unless the
+    /// folder is no longer this writer's. After an error, either one may be in force.
     pub fn replace_manifest(&self, bytes: &[u8]) -> Result<()> {
-        let draft = self.change(MANIFEST_DRAFT, "create", |name| self.directory.create(name))?;
-        self.on(MANIFEST_DRAFT, "write", |_| draft.write_at(0, bytes))?;
-        self.on(MANIFEST_DRAFT, "sync", |_| draft.sync())?;
         let mut ownership = self.ownership.lock();
         if let Err(lost) = self.check_ownership(&mut ownership) {
             // The new owner could not write a draft of its own beside this one.
@@ -330,7 +367,7 @@ impl Folder {
         !self.obsolete.lock().is_empty()
     }
 
-    fn change<T>(
+    pub(super) fn change<T>(
         &self,
         name: impl Display,
         action: &'static str,

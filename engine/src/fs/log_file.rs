@@ -7,6 +7,7 @@ use std::sync::Arc;
 use seekless_wal::{SegmentFile, SyncFile, Urgency};
 
 use super::{StoredFile, Window, WriteFile};
+use crate::base::is_disk_full;
 
 /// Past this length, one system call is cheaper than page faults or than writing zeros first.
 const SMALL_RECORD_BYTES: usize = 16 << 10;
@@ -14,6 +15,8 @@ const SMALL_RECORD_BYTES: usize = 16 << 10;
 const MIN_STEP_BYTES: u64 = 16 << 10;
 const MAX_ZEROED_STEP_BYTES: u64 = 512 << 10;
 const MAX_MAPPED_STEP_BYTES: u64 = 4 << 20;
+
+const PAGE_BYTES: u64 = 4096;
 
 pub(super) struct LogFile {
     file: Arc<dyn WriteFile>,
@@ -30,9 +33,16 @@ impl LogFile {
         Self { file, stored, filled_to: 0, window: None, may_map, record: Vec::new() }
     }
 
+    /// On a disk that is nearly full, room for later records is not worth taking from others.
+    fn step_bytes(&self, len: u64, max_bytes: u64) -> u64 {
+        let free_bytes = self.stored.folder.free_bytes().unwrap_or(u64::MAX);
+        len.clamp(MIN_STEP_BYTES, max_bytes).min(free_bytes / 16)
+    }
+
     fn map_window(&mut self, record: &Range<u64>) -> io::Result<()> {
-        let step = record.start.clamp(MIN_STEP_BYTES, MAX_MAPPED_STEP_BYTES);
-        let range = record.start..(record.end + step).next_multiple_of(MIN_STEP_BYTES);
+        let step = self.step_bytes(record.start, MAX_MAPPED_STEP_BYTES);
+        let range = record.start..(record.end + step).next_multiple_of(PAGE_BYTES);
+        self.window = None;
         self.window = (self.file.map_reserved(range.clone())?).map(|window| (range, window));
         self.may_map = self.window.is_some();
         (self.window.iter()).for_each(|(range, _)| self.stored.grow_to(range.end));
@@ -40,14 +50,32 @@ impl LogFile {
     }
 
     /// A sync of space that was already written changes no metadata, and so takes a third less.
-    fn write_zeros_after(&mut self, end: u64) -> io::Result<()> {
-        const PAGE_BYTES: u64 = 4096;
-        let step = end.clamp(MIN_STEP_BYTES, MAX_ZEROED_STEP_BYTES);
-        self.filled_to = (end + step).next_multiple_of(PAGE_BYTES);
-        self.stored.grow_to(self.filled_to);
+    fn write_zeros(&mut self, record: &Range<u64>) -> io::Result<()> {
+        let step = self.step_bytes(record.end, MAX_ZEROED_STEP_BYTES);
+        let end = (record.end + step).next_multiple_of(PAGE_BYTES);
+        self.stored.grow_to(end);
+        self.filled_to = self.filled_to.max(record.start);
         // Page by page, since each sync would pay to look through a larger unit of the page cache.
-        let pages = (end.next_multiple_of(PAGE_BYTES)..self.filled_to).step_by(PAGE_BYTES as usize);
-        pages.into_iter().try_for_each(|page| self.file.write_at(page, &[0; PAGE_BYTES as usize]))
+        while self.filled_to < end {
+            let len = PAGE_BYTES - self.filled_to % PAGE_BYTES;
+            self.file.write_at(self.filled_to, &[0; PAGE_BYTES as usize][..len as usize])?;
+            self.filled_to += len;
+        }
+        Ok(())
+    }
+
+    /// The header goes last. If it went first, a payload that ends in zeros could read as whole
+    /// although the disk had refused it.
+    fn write_into_new_room(
+        &mut self,
+        offset: u64,
+        header: &[u8],
+        payload: &[u8],
+    ) -> io::Result<()> {
+        let payload_offset = offset + header.len() as u64;
+        self.stored.grow_to(payload_offset + payload.len() as u64);
+        self.file.write_at(payload_offset, payload)?;
+        self.file.write_at(offset, header)
     }
 }
 
@@ -62,22 +90,23 @@ impl SegmentFile for LogFile {
         let payload_offset = offset + header.len() as u64;
         let record = offset..payload_offset + payload.len() as u64;
         if payload.len() > SMALL_RECORD_BYTES {
-            self.stored.grow_to(record.end);
-            self.file.write_at(offset, header)?;
-            return self.file.write_at(payload_offset, payload);
+            return self.write_into_new_room(offset, header, payload);
         }
         // A sync makes mapped pages read-only again, so the mapping only pays between syncs.
         if urgency == Urgency::Relaxed && self.may_map {
             if (self.window.as_ref()).is_none_or(|(range, _)| range.end < record.end) {
-                self.map_window(&record)?;
+                self.map_window(&record).or_else(unless_disk_full)?;
             }
             if let Some((range, window)) = &mut self.window {
                 window.write((offset - range.start) as usize, header)?;
                 return window.write((payload_offset - range.start) as usize, payload);
             }
         }
-        if urgency == Urgency::SyncFollows && !payload.is_empty() && record.end > self.filled_to {
-            self.write_zeros_after(record.end)?;
+        if !payload.is_empty() && record.end > self.filled_to {
+            self.write_zeros(&record).or_else(unless_disk_full)?;
+            if record.end > self.filled_to {
+                return self.write_into_new_room(offset, header, payload);
+            }
         }
         self.stored.grow_to(record.end);
         self.record.clear();
@@ -89,6 +118,11 @@ impl SegmentFile for LogFile {
     fn sync_handle(&self) -> Arc<dyn SyncFile> {
         Arc::new(SyncHandle(self.file.clone()))
     }
+}
+
+/// The record itself may fit where the room ahead of it does not.
+fn unless_disk_full(error: io::Error) -> io::Result<()> {
+    if is_disk_full(&error) { Ok(()) } else { Err(error) }
 }
 
 struct SyncHandle(Arc<dyn WriteFile>);

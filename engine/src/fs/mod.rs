@@ -8,6 +8,7 @@ mod names;
 mod new_file;
 mod os;
 mod ownership;
+mod reserve;
 mod sources;
 mod stored_file;
 
@@ -50,11 +51,14 @@ pub(crate) trait Directory: Any + Send + Sync {
     /// A number that no other file has while this one is open, such as its inode's.
     fn file_key(&self, name: &str) -> io::Result<u64>;
     fn sync(&self) -> io::Result<()>;
+    /// How much more its disk can take, if that is known.
+    fn free_bytes(&self) -> Option<u64>;
     /// Fails with `WouldBlock` if the folder is already locked, even by this process.
     fn lock(self: Arc<Self>) -> io::Result<FolderLock>;
     /// Fails with `AlreadyExists` rather than overwrite.
     fn create(&self, name: &str) -> io::Result<Arc<dyn WriteFile>>;
     fn open(&self, name: &str) -> io::Result<Arc<dyn ReadFile>>;
+    fn open_for_writing(&self, name: &str) -> io::Result<Arc<dyn WriteFile>>;
     /// Replaces `to` atomically.
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     /// Gives the file called `name` in `from` that name here too.

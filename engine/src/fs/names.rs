@@ -6,6 +6,7 @@ use seekless_sstable::encoding::COUNT_LIMIT;
 
 pub(crate) const MANIFEST: &str = "seekless.manifest";
 pub(crate) const MANIFEST_DRAFT: &str = "seekless.manifest.new";
+pub(super) const RESERVE: &str = "seekless.reserve";
 pub(super) const NETWORK_LOCK: &str = "seekless.lock";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -7,10 +7,13 @@ use super::staging::Staging;
 use crate::base::clock::to_timestamp;
 use crate::base::task::Task;
 use crate::catalog::{Horizon, KeyspaceId, KeyspaceState};
-use crate::compaction::{Flusher, NewRun};
+use crate::compaction::{Flusher, NewRun, merge_unlisted};
 use crate::db::Engine;
 use crate::write::{MemtableSet, Op};
 use crate::{Keyspace, Result};
+
+/// More runs than this are merged before the commit, so that they slow no reader or writer.
+const MAX_RUNS: usize = 8;
 
 /// A load of rows in any order, into any keyspaces, in bounded memory.
 ///
@@ -76,7 +79,18 @@ impl BulkLoad {
         self.write_tables()?;
         let last = self.staging.attempt(|| self.writing.wait().transpose())?;
         self.runs.extend(last.unwrap_or_default());
-        self.staging.engine.writer()?.ingest(self.runs)
+        let store = &self.staging.engine.store;
+        let mut runs = Vec::new();
+        for (&id, keyspace) in &self.keyspaces {
+            let ours = self.runs.extract_if(.., |(keyspace, _)| keyspace.id == id);
+            let mut ours: Vec<_> = ours.map(|(_, run)| run).collect();
+            if ours.len() > MAX_RUNS {
+                let entry = store.catalog.get().entry(keyspace)?.clone();
+                ours = vec![merge_unlisted(store, &entry, ours)?];
+            }
+            runs.extend(ours.into_iter().map(|run| (keyspace.clone(), run)));
+        }
+        self.staging.engine.writer()?.ingest(runs)
     }
 
     fn add(&mut self, keyspace: &Keyspace, op: &Op<'_>) -> Result<()> {

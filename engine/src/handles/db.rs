@@ -34,6 +34,7 @@ impl Db {
 
     /// Flushes, stops background work and unlocks the folder. Dropping the last handle does the
     /// same, but cannot return an error. Other handles then fail with [`Error::Closed`].
+    /// If the disk has no room for the flush, the writes stay in the log, which is synced.
     pub fn close(&self) -> Result<()> {
         db::close(&self.engine)
     }
@@ -144,7 +145,7 @@ impl Db {
     }
 
     /// Returns once no flush or compaction is due, and reports a failure of either. It does not
-    /// flush memtables that still have room.
+    /// flush memtables that still have room, or wait for work that the disk has no room for.
     pub fn wait_idle(&self) -> Result<()> {
         match self.engine.role()? {
             Role::Writer(writer) => writer.wait_idle(),
@@ -164,12 +165,14 @@ impl Db {
     /// db.resume_background_work()?;
     #[doc = end!()]
     pub fn pause_background_work(&self) -> Result<()> {
+        self.engine.store.status.check_open()?;
         self.engine.writer()?.scheduler.pause();
         Ok(())
     }
 
     /// Ends one [pause](Self::pause_background_work).
     pub fn resume_background_work(&self) -> Result<()> {
+        self.engine.store.status.check_open()?;
         self.engine.writer()?.scheduler.resume();
         Ok(())
     }

@@ -186,7 +186,8 @@ impl Keyspace {
     pub fn approximate_size<K: AsRef<[u8]>>(&self, range: impl RangeBounds<K>) -> u64 {
         let (range, view) = (key_range(&range), self.state.view());
         let tables = view.tree.runs.iter().flat_map(|run| &run.tables[run.overlapping(&range)]);
-        tables.map(|table| table.share_in(&range) * table.data_bytes() as f64).sum::<f64>() as u64
+        tables.map(|table| table.share_in(&range) * table.whole.data_bytes() as f64).sum::<f64>()
+            as u64
     }
 
     /// Every row, in key order.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use seekless_sstable::{KeyRange, Seq};
 
-use crate::catalog::{Catalog, KeyspaceEntry, KeyspaceId, View};
+use crate::catalog::{Catalog, KeyspaceEntry, KeyspaceId, SnapshotKind, View};
 use crate::db::Engine;
 use crate::read::{KeyspaceReads, Reader};
 use crate::{Bytes, Keyspace, Result};
@@ -27,42 +27,36 @@ pub struct Snapshot(Arc<OpenSnapshot>);
 pub(super) struct OpenSnapshot {
     engine: Arc<Engine>,
     pub seq: Seq,
+    kind: SnapshotKind,
     /// Whole views, where the sequence number cannot protect the instant: a compaction filter may
     /// already be at work, another process's compactions know nothing of it, or rows that are to
     /// stay readable may expire.
     pub pinned: BTreeMap<KeyspaceId, Arc<View>>,
 }
 
-/// Whether the keys of an [`OpenSnapshot`] go on expiring.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Expiry {
-    GoesOn,
-    Stops,
-}
-
 impl OpenSnapshot {
-    pub fn new(engine: Arc<Engine>, expiry: Expiry) -> Self {
+    pub fn new(engine: Arc<Engine>, kind: SnapshotKind) -> Self {
         let store = &engine.store;
         let pin_views = |catalog: &Catalog| {
             let may_lose_rows = |entry: &&KeyspaceEntry| {
                 store.options.read_only
                     || entry.settings.compaction_filter.is_some()
-                    || (expiry == Expiry::Stops && entry.state.view().has_expiring())
+                    || (kind == SnapshotKind::Transaction && entry.state.view().has_expiring())
             };
             let entries = catalog.keyspaces.values().filter(may_lose_rows);
             entries.map(|entry| (entry.state.id, entry.state.view().clone())).collect()
         };
         if store.status.is_inherited() {
-            return Self { engine, seq: 0, pinned: BTreeMap::new() };
+            return Self { engine, seq: 0, kind, pinned: BTreeMap::new() };
         }
-        let seq = store.snapshots.open();
+        let seq = store.snapshots.open(kind);
         // A refresh replaces the views one by one.
         let pinned = if store.options.read_only {
             store.catalog.while_unchanged(pin_views)
         } else {
             pin_views(&store.catalog.get())
         };
-        Self { engine, seq, pinned }
+        Self { engine, seq, kind, pinned }
     }
 
     #[inline]
@@ -103,14 +97,14 @@ impl Drop for OpenSnapshot {
     fn drop(&mut self) {
         let engine = &self.engine;
         if !engine.store.status.is_inherited() {
-            engine.store.snapshots.close(self.seq);
+            engine.store.snapshots.close(self.seq, self.kind);
         }
     }
 }
 
 impl Snapshot {
     pub(super) fn new(engine: Arc<Engine>) -> Self {
-        Self(Arc::new(OpenSnapshot::new(engine, Expiry::GoesOn)))
+        Self(Arc::new(OpenSnapshot::new(engine, SnapshotKind::Plain)))
     }
 
     read_methods!();

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use seekless_sstable::{KeyRange, Timestamp};
 
-use super::snapshot::{Expiry, OpenSnapshot};
+use super::snapshot::OpenSnapshot;
 use crate::base::sync::Mutex;
+use crate::catalog::SnapshotKind;
 use crate::db::{Engine, Role};
 use crate::read::{FixedTime, KeyspaceReads, ReadSet, Reader};
 use crate::write::{Op, Overlay};
@@ -38,8 +39,12 @@ pub struct Transaction {
 
 impl Transaction {
     pub(super) fn new(engine: &Arc<Engine>) -> Self {
-        let begin =
-            || (OpenSnapshot::new(engine.clone(), Expiry::Stops), engine.store.clock().now());
+        let begin = || {
+            (
+                OpenSnapshot::new(engine.clone(), SnapshotKind::Transaction),
+                engine.store.clock().now(),
+            )
+        };
         let (snapshot, now) = match engine.role() {
             Ok(Role::Writer(writer)) => writer.commits_in_flight.between(begin),
             _ => begin(),

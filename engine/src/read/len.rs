@@ -62,7 +62,8 @@ fn add_run(run: &Run, newer_deletes: &[&RangeDeletes], mentioned: &mut HyperLogL
     let mut live = 0.0;
     let mut live_keys = HyperLogLog::default();
     let mut deleted_keys = Vec::new();
-    for table in &run.tables {
+    // Rows outside a table's slices are in an older run too, and the sketches count them once.
+    for table in run.whole_tables() {
         let uncovered = 1.0 - covered_share(table, newer_deletes);
         if uncovered > 0.0 {
             live += uncovered * (table.properties().keys - table.properties().deletes) as f64;

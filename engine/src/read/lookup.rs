@@ -56,7 +56,7 @@ impl<'a> Lookup<'a> {
             view.memtables.iter().for_each(|memtable| memtable.rows.prefetch(lookup.index_hash));
         }
         for run in &view.tree.runs {
-            let table = run.table_for(key);
+            let table = run.table_for(key).map(|slice| &*slice.whole);
             if let Some(filter) = table.and_then(|table| lookup.filter_of(table)) {
                 filter.prefetch(lookup.hash);
             }

@@ -22,12 +22,20 @@ pub(super) struct Resolver<'a> {
     /// Newest first.
     operands: Vec<Bytes>,
     resolution: Resolution,
+    has_expired: bool,
 }
 
 impl<'a> Resolver<'a> {
     #[inline]
     pub fn new(view: &'a View, time: ReadTime<'a>, value: Option<&'a mut Bytes>) -> Self {
-        Self { view, time, value, operands: Vec::new(), resolution: Resolution::default() }
+        Self {
+            view,
+            time,
+            value,
+            operands: Vec::new(),
+            resolution: Resolution::default(),
+            has_expired: false,
+        }
     }
 
     /// Takes one level's visible `versions`. `deleted_at` is the level's newest visible range
@@ -46,22 +54,26 @@ impl<'a> Resolver<'a> {
             if deleted_at.is_some_and(|deleted_at| deleted_at > version.seq) {
                 break;
             }
+            // Operands expire with the value under them, and the clock is read once for them all.
+            if let Some(at) =
+                version.expires_at.filter(|&at| Some(at) != self.resolution.expires_at)
+            {
+                self.resolution.expires_at = Some(at);
+                self.has_expired = !self.time.is_before(at, version.seq);
+            }
             match (version.kind, &mut self.value) {
+                _ if self.has_expired => {}
                 (Kind::Delete, _) => {}
-                (Kind::Merge, None) => self.resolution.exists = true,
+                (Kind::Merge | Kind::Put, None) => self.resolution.exists = true,
                 (Kind::Merge, Some(_)) => {
                     let mut operand = Bytes::default();
                     self.view.tree.load(&version, origin, &mut operand)?;
                     self.operands.push(operand);
                     continue;
                 }
-                (Kind::Put, value) => {
-                    self.resolution.expires_at = version.expires_at;
-                    self.resolution.exists =
-                        version.expires_at.is_none_or(|at| self.time.is_before(at, version.seq));
-                    if let (true, Some(value)) = (self.resolution.exists, value) {
-                        self.view.tree.load(&version, origin, value)?;
-                    }
+                (Kind::Put, Some(value)) => {
+                    self.resolution.exists = true;
+                    self.view.tree.load(&version, origin, value)?;
                 }
             }
             return Ok(true);
@@ -72,6 +84,8 @@ impl<'a> Resolver<'a> {
     #[inline(always)]
     pub fn finish(&mut self, key: &[u8]) -> Result<Resolution> {
         if !self.operands.is_empty() {
+            // Operands that a transaction has put on an expired value start afresh.
+            self.resolution.expires_at.take_if(|_| self.has_expired);
             self.resolution = merge(
                 self.view,
                 key,
@@ -100,9 +114,5 @@ fn merge(
             .apply(key, base.exists.then_some(value), &oldest_first)?
             .into();
     }
-    Ok(Resolution {
-        exists: true,
-        expires_at: base.expires_at.filter(|_| base.exists),
-        operands: operands.len(),
-    })
+    Ok(Resolution { exists: true, expires_at: base.expires_at, operands: operands.len() })
 }

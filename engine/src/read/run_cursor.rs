@@ -4,7 +4,7 @@ use std::sync::Arc;
 use seekless_sstable::{DecodedRows, KeyRange, Stack, TableCursor, Version};
 
 use crate::Result;
-use crate::catalog::{LiveTable, Run};
+use crate::catalog::{LiveTable, Run, TableSlice};
 
 /// A position among the rows of some of a run's tables. Each move returns whether it is on one.
 pub(crate) struct RunCursor {
@@ -12,7 +12,7 @@ pub(crate) struct RunCursor {
     tables: Range<usize>,
     index: usize,
     /// The run's table at `index`.
-    table: Arc<LiveTable>,
+    table: TableSlice,
     cursor: TableCursor,
 }
 
@@ -105,6 +105,7 @@ impl RunCursor {
             self.index = index;
             self.table = self.run.tables[index].clone();
         }
+        self.cursor.keep_within(self.table.bounds());
     }
 
     #[cold]

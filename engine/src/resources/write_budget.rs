@@ -15,7 +15,7 @@ const RETRY: Duration = Duration::from_millis(50);
 /// A database, as the budget sees it.
 pub(crate) trait BudgetMember: Send + Sync {
     /// Hurries the flush that is pending. If the budget `wants_another`, it first starts one, unless
-    /// that takes waiting. Returns false if the database will never flush again.
+    /// that takes waiting. Returns false if the database cannot flush.
     fn hurry_flush(&self, wants_another: bool) -> bool;
 }
 
@@ -37,6 +37,14 @@ struct Usage {
     member: Weak<dyn BudgetMember>,
     active_bytes: usize,
     immutable_bytes: usize,
+    /// Whether its writes have stopped or its disk is full. Its memory must not stop the others.
+    is_stuck: bool,
+}
+
+impl Usage {
+    fn counted(&self, bytes: usize) -> usize {
+        if self.is_stuck { 0 } else { bytes }
+    }
 }
 
 impl WriteBudget {
@@ -48,18 +56,20 @@ impl WriteBudget {
         let mut accounts = self.accounts.lock();
         accounts.last_number += 1;
         let number = accounts.last_number;
-        accounts.by_number.insert(number, Usage { member, active_bytes: 0, immutable_bytes: 0 });
+        accounts
+            .by_number
+            .insert(number, Usage { member, active_bytes: 0, immutable_bytes: 0, is_stuck: false });
         BudgetAccount { budget: self.clone(), number }
     }
 
     fn update(&self, number: u64, change: impl FnOnce(&mut Usage)) {
         let accounts = &mut *self.accounts.lock();
         if let Some(usage) = accounts.by_number.get_mut(&number) {
-            accounts.active_bytes -= usage.active_bytes;
-            accounts.immutable_bytes -= usage.immutable_bytes;
+            accounts.active_bytes -= usage.counted(usage.active_bytes);
+            accounts.immutable_bytes -= usage.counted(usage.immutable_bytes);
             change(usage);
-            accounts.active_bytes += usage.active_bytes;
-            accounts.immutable_bytes += usage.immutable_bytes;
+            accounts.active_bytes += usage.counted(usage.active_bytes);
+            accounts.immutable_bytes += usage.counted(usage.immutable_bytes);
         }
     }
 
@@ -75,18 +85,24 @@ impl WriteBudget {
         let is_spent = accounts.active_bytes + accounts.immutable_bytes > self.limit_bytes;
         let mut due = Vec::new();
         if accounts.active_bytes > self.limit_bytes / 2 {
-            let largest = accounts.by_number.iter().max_by_key(|(_, usage)| usage.active_bytes);
+            let largest = accounts
+                .by_number
+                .iter()
+                .max_by_key(|(_, usage)| usage.counted(usage.active_bytes));
             due.extend(largest.map(|(&number, usage)| (number, usage.member.clone(), true)));
         }
         if is_spent {
-            let flushing = accounts.by_number.iter().filter(|(_, usage)| usage.immutable_bytes > 0);
+            let flushing = accounts
+                .by_number
+                .iter()
+                .filter(|(_, usage)| usage.counted(usage.immutable_bytes) > 0);
             due.extend(flushing.map(|(&number, usage)| (number, usage.member.clone(), false)));
         }
         drop(accounts);
         for (number, member, wants_another) in due {
-            // The memory of a database whose writes have stopped must not stop the others.
             if !member.upgrade().is_some_and(|member| member.hurry_flush(wants_another)) {
-                self.remove(number);
+                self.update(number, |usage| usage.is_stuck = true);
+                self.flushed.notify_all();
             }
         }
         is_spent
@@ -117,7 +133,10 @@ impl BudgetAccount {
     }
 
     pub fn end_flush(&self, bytes: usize) {
-        self.budget.update(self.number, |usage| usage.immutable_bytes -= bytes);
+        self.budget.update(self.number, |usage| {
+            usage.immutable_bytes -= bytes;
+            usage.is_stuck = false;
+        });
         self.budget.flushed.notify_all();
     }
 

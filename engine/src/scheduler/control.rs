@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::jobs::Client;
 use super::{Scheduler, State};
+use crate::catalog::KeyspaceEntry;
 use crate::compaction::{JobControl, SLOW_RUNS, STOP_RUNS};
 use crate::resources::{Lane, Loan, cores};
 
@@ -28,7 +29,10 @@ impl<'a> Control<'a> {
         let holds_writers_up = if self.is_flush {
             is_flush_urgent.load(Relaxed)
         } else {
+            let has_too_much_garbage =
+                |entry: &KeyspaceEntry| entry.state.backlog.has_too_much_garbage.load(Relaxed);
             store.catalog.most_runs() >= URGENT_RUNS
+                || store.catalog.get().keyspaces.values().any(has_too_much_garbage)
         };
         holds_writers_up || store.status.is_closing() || self.scheduler.state.lock().pauses > 0
     }

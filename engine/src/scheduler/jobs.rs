@@ -4,20 +4,22 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::control::Control;
+use super::full_disk::NoRoom;
 use super::{Locked, Scheduler, State};
 use crate::base::sync::MutexGuard;
 use crate::compaction::{BloomRebuild, Compaction, JobControl};
 use crate::resources::Lane;
 use crate::{Error, Result};
 
-type FlushWork = Box<dyn FnOnce(&dyn JobControl) -> Result<()> + Send>;
+/// It can be called again after it has found the disk full.
+type FlushWork = Box<dyn Fn(&dyn JobControl) -> Result<()> + Send>;
 
 /// Immutable memtables, on their way to tables.
 pub(crate) struct Flush {
     /// The number of the log that holds their writes.
     pub log: u64,
     pub size_bytes: usize,
-    /// `None` once it has started.
+    /// `None` while it runs.
     pub work: Option<FlushWork>,
 }
 
@@ -41,7 +43,7 @@ impl Job {
 /// Who a job is run for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Client {
-    /// A failure stops writes, and so reaches whoever waits or writes next.
+    /// Any failure but a full disk stops writes, and so reaches whoever waits or writes next.
     Background,
     /// A failure loses nothing, and goes to the caller alone.
     Caller,
@@ -54,14 +56,18 @@ impl Scheduler {
         if status.failure().is_some() || state.is_stopped {
             false
         } else if lane == Lane::Flush {
-            state.flush.as_ref().is_some_and(|flush| flush.work.is_some())
-                || self.store.folder.has_obsolete_files()
+            Self::can_flush(state) || self.store.folder.has_obsolete_files()
         } else {
             state.needs_planning
                 && !state.is_planning
                 && !status.is_closing()
                 && state.compactions < self.max_compactions()
         }
+    }
+
+    fn can_flush(state: &State) -> bool {
+        let has_room = state.no_room.iter().all(|no_room| no_room.lane != Lane::Flush);
+        has_room && state.flush.as_ref().is_some_and(|flush| flush.work.is_some())
     }
 
     /// A simulation does the same on any machine.
@@ -75,7 +81,8 @@ impl Scheduler {
             return false;
         }
         let job = if lane == Lane::Flush {
-            let flush = state.flush.as_mut().and_then(|flush| flush.work.take());
+            let can_flush = Self::can_flush(state);
+            let flush = state.flush.as_mut().and_then(|flush| flush.work.take_if(|_| can_flush));
             Some(flush.map_or(Job::DeleteObsoleteFiles, Job::Flush))
         } else {
             self.plan_background_job(state)
@@ -92,6 +99,7 @@ impl Scheduler {
     pub(super) fn run_job(&self, state: &mut Locked<'_>, job: Job, client: Client) -> Result<()> {
         let claims = job.claims();
         let is_flush = matches!(job, Job::Flush(_));
+        let is_drop = matches!(&job, Job::Compaction(job) if job.only_drops_tables());
         let compactions = usize::from(client == Client::Background && !claims.is_empty());
         let control = Control::new(self, state, is_flush, client);
         state.claimed.extend(&claims);
@@ -100,13 +108,30 @@ impl Scheduler {
         // Another job may be able to run beside this one.
         self.dispatch(state);
 
+        let mut unfinished_flush = None;
+        let mut no_room = None;
         let outcome = MutexGuard::unlocked(state, || {
-            let outcome = catch_unwind(AssertUnwindSafe(|| self.carry_out(job, &control)));
-            match outcome.unwrap_or_else(|panic| Err(panicked(&*panic))) {
-                Err(error) if client == Client::Background => {
-                    Err(self.store.status.stop_writes(error))
+            let carry_out = || self.carry_out(job, &control, &mut unfinished_flush);
+            match catch_unwind(AssertUnwindSafe(carry_out))
+                .unwrap_or_else(|panic| Err(panicked(&*panic)))
+            {
+                Err(error) if client == Client::Caller => Err(error),
+                Err(error) if error.is_disk_full() => {
+                    self.store.delete_obsolete_files();
+                    let lane = if is_flush { Lane::Flush } else { Lane::Compaction };
+                    no_room = Some(NoRoom::new(
+                        lane,
+                        is_drop,
+                        error.clone(),
+                        self.store.folder.free_bytes(),
+                    ));
+                    Err(error)
                 }
-                outcome => outcome,
+                Err(error) => Err(self.store.status.stop_writes(error)),
+                Ok(()) => {
+                    self.look_for_room(false);
+                    Ok(())
+                }
             }
         });
 
@@ -116,15 +141,27 @@ impl Scheduler {
         state.needs_planning |= is_flush || !claims.is_empty();
         if is_flush && outcome.is_ok() {
             state.flush = None;
-            self.is_flush_urgent.store(false, std::sync::atomic::Ordering::Relaxed);
+            // It may have brought deletes, and so a smaller step that fits.
+            state.no_room.clear();
+            self.mark_flush_urgent(state);
+        } else if let Some(flush) = state.flush.as_mut().filter(|_| is_flush) {
+            flush.work = unfinished_flush;
+        }
+        if let Some(no_room) = no_room {
+            self.wait_for_disk_room(state, no_room);
         }
         self.dispatch(state);
         outcome
     }
 
-    fn carry_out(&self, job: Job, control: &dyn JobControl) -> Result<()> {
+    fn carry_out(
+        &self,
+        job: Job,
+        control: &dyn JobControl,
+        unfinished_flush: &mut Option<FlushWork>,
+    ) -> Result<()> {
         match job {
-            Job::Flush(work) => work(control),
+            Job::Flush(work) => work(control).inspect_err(|_| *unfinished_flush = Some(work)),
             Job::Compaction(job) => job.run(&self.store, control),
             Job::BloomRebuild(job) => job.run(&self.store, control),
             Job::DeleteObsoleteFiles => {

@@ -1,82 +1,102 @@
-//! Compactions that a caller asks for. They run on the caller's thread.
+//! Compactions that a caller asks for. They run on the caller's thread, a step at a time.
 
 use seekless_sstable::KeyRange;
 
-use super::Scheduler;
 use super::jobs::{Client, Job};
+use super::{Locked, Scheduler};
 use crate::Result;
 use crate::catalog::{KeyspaceEntry, KeyspaceId};
-use crate::compaction::{Compaction, Planner};
+use crate::compaction::{Compaction, Effort, Planner};
 use crate::memtable::release_spare_memory;
 
+/// A caller's hold on the runs that a keyspace had when it asked. Newer runs merge meanwhile.
+struct Reservation<'a> {
+    scheduler: &'a Scheduler,
+    state: Locked<'a>,
+    keyspace: KeyspaceId,
+    runs: Vec<u64>,
+    effort: Effort,
+}
+
 impl Scheduler {
-    /// Merges all of a keyspace's tables that overlap `range` into its oldest run.
-    pub fn compact_range(&self, id: KeyspaceId, range: &KeyRange) -> Result<()> {
+    /// Merges all that a keyspace holds in `range` into its oldest run.
+    pub fn compact_range(&self, keyspace: KeyspaceId, range: &KeyRange) -> Result<()> {
         release_spare_memory();
-        while self.compact_once(id, |planner, entry, _| planner.drop_covered(entry))? {}
-        self.compact_once(id, |_, entry, first| {
-            let job = Compaction::to_bottom(entry, first, range.clone());
-            Some(job).filter(|job| job.inputs().next().is_some())
-        })?;
-        // Only now is it known which separated values are unused. One round for each table is
-        // enough for a quiet keyspace, and bounds the work on a busy one.
-        let tables = self
-            .store
-            .catalog
-            .get()
-            .keyspaces
-            .get(&id)
-            .map_or(0, |entry| entry.tree.tables().count());
-        for _ in 0..tables {
-            if !self.compact_once(id, |planner, entry, _| planner.in_place(entry))? {
+        let mut state = self.state.lock();
+        let catalog = self.store.catalog.get();
+        let Some(tree) = catalog.keyspaces.get(&keyspace).map(|entry| &entry.tree) else {
+            return Ok(());
+        };
+        let runs: Vec<u64> = tree.runs.iter().map(|run| run.id).collect();
+        // This is enough for a quiet keyspace, and bounds the work on a busy one.
+        let rounds = (2 * tree.tables().count() + 1) * (tree.values.len() + 1);
+        drop(catalog);
+        state.reserved.extend(&runs);
+        // Freeing a value file rewrites tables anywhere, so a narrow range frees only what is due.
+        let effort = if *range == KeyRange::all() { Effort::Utmost } else { Effort::Idle };
+        let mut reservation = Reservation { scheduler: self, state, keyspace, runs, effort };
+
+        while reservation.step(|planner, entry, _| planner.drop_covered(entry))? {}
+        let mut rest = Some(range.clone());
+        while let Some(range) = rest.take().filter(|range| !range.is_empty()) {
+            reservation.step(|planner, entry, first| {
+                let job = planner.clean_range(entry, first, &range)?;
+                rest = job.end().map(|end| KeyRange { start: end.into(), end: range.end.clone() });
+                Some(job)
+            })?;
+        }
+        // Only now is it known which separated values are unused.
+        for _ in 0..rounds {
+            if !reservation.step(|planner, entry, _| planner.in_place(entry, Some(range)))? {
                 break;
             }
         }
         Ok(())
     }
+}
 
-    /// Waits until no job uses the keyspace's present runs, and runs what `choose` picks. `choose`
-    /// also gets the index of the newest of those runs. Returns whether it picked anything.
-    fn compact_once(
-        &self,
-        id: KeyspaceId,
+impl Reservation<'_> {
+    /// Waits until no job uses the runs, and runs what `choose` picks. `choose` also gets the index
+    /// of the newest of them. Returns whether it picked anything.
+    fn step(
+        &mut self,
         choose: impl FnOnce(&Planner<'_>, &KeyspaceEntry, usize) -> Option<Compaction>,
     ) -> Result<bool> {
-        let store = &self.store;
-        store.status.check_writable()?;
-        let mut state = self.state.lock();
-        let tree = store.catalog.get().keyspaces.get(&id).map(|entry| entry.tree.clone());
-        let wanted: Vec<u64> =
-            tree.into_iter().flat_map(|tree| tree.runs.clone()).map(|run| run.id).collect();
-        state.reserved.extend(&wanted);
-        let waited = self.wait_until(&mut state, &[], |state| {
-            !state.is_planning && !wanted.iter().any(|run| state.claimed.contains(run))
+        let Self { scheduler, state, keyspace, runs, effort } = self;
+        let status = &scheduler.store.status;
+        status.check_writable()?;
+        scheduler.wait_until(state, &[], |state| {
+            !state.is_planning && !runs.iter().any(|run| state.claimed.contains(run))
+        })?;
+        status.check_open()?;
+        let claimed = state.claimed.clone();
+        let job = scheduler.plan(state, &claimed, *effort, |planner, catalog| {
+            let entry = catalog.keyspaces.get(keyspace)?;
+            let first = entry.tree.runs.iter().position(|run| runs.contains(&run.id))?;
+            choose(planner, entry, first)
         });
-        let job = waited.and_then(|()| store.status.check_open()).map(|()| {
-            let claimed = state.claimed.clone();
-            self.plan(&mut state, &claimed, true, |planner, catalog| {
-                let entry = catalog.keyspaces.get(&id)?;
-                let first = entry.tree.runs.iter().position(|run| wanted.contains(&run.id))?;
-                choose(planner, entry, first)
-            })
-        });
-        for run in &wanted {
-            // Another caller may have reserved the same run, so only one entry goes.
-            if let Some(place) = state.reserved.iter().position(|reserved| reserved == run) {
-                state.reserved.swap_remove(place);
-            }
-        }
-        state.needs_planning = true;
-        self.dispatch(&mut state);
-        let Some(job) = job?.flatten() else {
+        let Some(job) = job.flatten() else {
             return Ok(false);
         };
-        let outcome = self.run_job(&mut state, Job::Compaction(job), Client::Caller);
+        let outcome = scheduler.run_job(state, Job::Compaction(job), Client::Caller);
         // A planner holds the catalog that it started with, and so the files that were replaced.
         while state.is_planning {
-            self.changed.wait(&mut state);
+            scheduler.changed.wait(state);
         }
-        self.run_job(&mut state, Job::DeleteObsoleteFiles, Client::Caller)?;
+        scheduler.run_job(state, Job::DeleteObsoleteFiles, Client::Caller)?;
         outcome.map(|()| true)
+    }
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        for run in &self.runs {
+            // Another caller may have reserved the same run, so only one entry goes.
+            if let Some(place) = self.state.reserved.iter().position(|reserved| reserved == run) {
+                self.state.reserved.swap_remove(place);
+            }
+        }
+        self.state.needs_planning = true;
+        self.scheduler.dispatch(&mut self.state);
     }
 }

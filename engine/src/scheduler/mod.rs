@@ -7,6 +7,7 @@
 //! Writers take the scheduler's lock, so no planning and no file operation happens under it.
 
 mod control;
+mod full_disk;
 mod jobs;
 mod manual;
 mod planning;
@@ -24,6 +25,7 @@ use crate::base::sync::{Condvar, Mutex, MutexGuard};
 use crate::catalog::Store;
 use crate::memtable::{SpareMemoryKeeper, release_spare_memory};
 use crate::resources::{Alarm, Lane, Shared};
+use full_disk::NoRoom;
 use planning::Plans;
 
 /// The unit of the engine's timers: half of the second within which a relaxed write is synced.
@@ -44,6 +46,8 @@ pub(crate) struct Scheduler {
     plans: Mutex<Plans>,
     /// Whether writers will soon wait for the pending flush, or somebody already does.
     is_flush_urgent: AtomicBool,
+    /// The uptime when the database was opened.
+    started_at_millis: u64,
 }
 
 type Locked<'a> = MutexGuard<'a, State>;
@@ -66,6 +70,10 @@ struct State {
     queued: Vec<Lane>,
     /// Whether the system refused the pool a thread.
     lacks_thread: bool,
+    /// The lanes whose last job found the disk full, and that wait for room.
+    no_room: Vec<NoRoom>,
+    /// Rings to look for that room.
+    room_alarm: Alarm,
     ticks_since_flush: u32,
     /// Callers who wait for the tree to settle.
     idle_waiters: usize,
@@ -89,6 +97,8 @@ impl Scheduler {
             is_planning: false,
             queued: Vec::new(),
             lacks_thread: false,
+            no_room: Vec::new(),
+            room_alarm: Alarm::new(&shared.pool, Lane::Flush),
             ticks_since_flush: 0,
             idle_waiters: 0,
             pauses: 0,
@@ -97,6 +107,7 @@ impl Scheduler {
             spare_memory: None,
         };
         let scheduler = Arc::new_cyclic(|this| Self {
+            started_at_millis: store.clock().uptime_millis(),
             store,
             shared,
             this: this.clone(),
@@ -203,6 +214,7 @@ impl Scheduler {
     /// Runs the most urgent job on this thread, and returns whether one was due.
     #[cfg(feature = "simulation")]
     pub fn run_one_job(&self) -> bool {
+        self.look_for_room(false);
         let mut state = self.state.lock();
         // No alarm tells of a simulated clock.
         state.needs_planning = true;
@@ -210,8 +222,8 @@ impl Scheduler {
             || self.run_next_job(&mut state, Lane::Compaction)
     }
 
-    /// Waits until jobs in `lanes` have made `is_done` true. Fails if background work has stopped,
-    /// since it then might never be.
+    /// Waits until jobs in `lanes` have made `is_done` true. Fails if background work has stopped or
+    /// has no room, since it then might never be.
     fn wait_until(
         &self,
         state: &mut Locked<'_>,
@@ -225,12 +237,14 @@ impl Scheduler {
                 return Ok(());
             } else if state.is_stopped {
                 return Err(self.store.status.closed());
+            } else if let Some(error) = self.stuck_for_room(state, lanes) {
+                return Err(error);
             }
             let is_ours =
                 |&&lane: &&Lane| self.may_have_job(state, lane) && !self.pool_will_run(state, lane);
             if let Some(&lane) = lanes.iter().find(is_ours) {
                 self.run_next_job(state, lane);
-            } else if state.queued.contains(&Lane::Compaction) {
+            } else if !state.queued.is_empty() {
                 self.changed.wait_for(state, PATIENCE);
             } else {
                 self.changed.wait(state);
@@ -239,28 +253,42 @@ impl Scheduler {
     }
 
     fn pool_will_run(&self, state: &State, lane: Lane) -> bool {
-        let is_crowded_out =
-            lane == Lane::Compaction && state.compactions == 0 && !self.shared.pool.has_room(lane);
-        self.has_threads() && state.pauses == 0 && !state.lacks_thread && !is_crowded_out
+        let has_own_thread = lane == Lane::Compaction && state.compactions > 0;
+        self.uses_pool(state) && (has_own_thread || self.shared.pool.has_room(lane))
     }
 
-    /// Returns once no flush or compaction is due.
+    fn uses_pool(&self, state: &State) -> bool {
+        self.has_threads() && state.pauses == 0 && !state.lacks_thread
+    }
+
+    /// Returns once no flush or compaction is due, or none that the disk has room for.
     pub fn wait_idle(&self) -> Result<()> {
+        self.settle_until(|| false)
+    }
+
+    /// As [`wait_idle`](Self::wait_idle), but returns as soon as the work so far `is_enough`.
+    pub fn settle_until(&self, is_enough: impl Fn() -> bool) -> Result<()> {
         // Writes have paused, so the merges to come can have this memory.
         release_spare_memory();
+        self.look_for_room(false);
         let mut state = self.state.lock();
         state.idle_waiters += 1;
         state.needs_planning = true;
         self.dispatch(&mut state);
         let lanes = [Lane::Flush, Lane::Compaction];
-        let outcome = self.wait_until(&mut state, &lanes, |state| {
-            let is_working = state.running > 0 || state.is_planning || !state.reserved.is_empty();
-            !is_working && !lanes.iter().any(|&lane| self.may_have_job(state, lane))
-        });
+        let outcome =
+            self.wait_until(&mut state, &lanes, |state| self.is_quiet(state) || is_enough());
         state.idle_waiters -= 1;
         drop(state);
         release_spare_memory();
         outcome
+    }
+
+    fn is_quiet(&self, state: &State) -> bool {
+        let is_working = state.running > 0 || state.is_planning || !state.reserved.is_empty();
+        !is_working
+            && !self.may_have_job(state, Lane::Flush)
+            && !self.may_have_job(state, Lane::Compaction)
     }
 
     /// Returns once no job is running. Until as many resumptions, one runs only if a caller waits.
@@ -282,6 +310,7 @@ impl Scheduler {
         let mut state = self.state.lock();
         state.is_stopped = true;
         state.alarm.cancel();
+        state.room_alarm.cancel();
         self.changed.notify_all();
         self.wait_for_running_jobs(&mut state);
         state.flush = None;

@@ -1,47 +1,65 @@
-//! Holding writers back when flushes or compactions lag: first a little, and then a write stall.
+//! Holding writers back when background work lags: first a little, and then a write stall.
+//!
+//! All keyspaces share the log and its flush, so a late flush holds back every writer. Too many runs
+//! or too much garbage holds back only the writers of that keyspace, before they take the write lock.
 
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use super::{Scheduler, State};
 use crate::Result;
+use crate::catalog::KeyspaceState;
 use crate::compaction::{SLOW_RUNS, STOP_RUNS};
 use crate::resources::Lane;
 
 /// The pause for each byte written under full pressure: about 16 MB a second.
 const FULL_PAUSE_NANOS_PER_BYTE: f64 = 60.0;
 const MIN_PAUSE: Duration = Duration::from_micros(50);
+/// However large a write, compaction has caught up long before a longer pause would end.
+const MAX_PAUSE: Duration = Duration::from_secs(1);
+/// Under pressure, writers pause once for this many bytes.
+const PAYMENT_BYTES: usize = 16 << 10;
 /// With the memtables this full and the flush before still pending, that flush becomes urgent.
 const URGENT_FILL: f64 = 0.3;
 /// From here, writers are slowed.
 const SLOW_FILL: f64 = 0.7;
 
+pub(super) fn set_garbage_pressure(keyspace: &KeyspaceState, pressure: f64) {
+    keyspace.backlog.throttle.lock().garbage_pressure = pressure;
+    keyspace.backlog.has_too_much_garbage.store(pressure > 0.0, Relaxed);
+}
+
+fn pause_for(pressure: f64, bytes: usize) -> Duration {
+    let nanos = pressure.powi(3) * bytes as f64 * FULL_PAUSE_NANOS_PER_BYTE;
+    Duration::from_nanos(nanos as u64).min(MAX_PAUSE)
+}
+
 impl Scheduler {
     /// Whether a flush could be [submitted](Self::submit) now.
     pub fn has_room(&self) -> bool {
-        self.state.lock().flush.is_none() && self.has_room_for_a_run()
+        self.state.lock().flush.is_none()
     }
 
-    /// Waits until the flush before is done and compaction has kept up.
+    /// Waits until the flush before is done.
     pub fn wait_for_room(&self) -> Result<()> {
         if self.has_room() {
             return Ok(());
         }
+        self.stall(|| self.wait_for_flushes_before(u64::MAX))
+    }
+
+    fn stall(&self, wait: impl FnOnce() -> Result<()>) -> Result<()> {
         let started = Instant::now();
-        self.wait_for_flushes_before(u64::MAX)?;
-        self.wait_until(&mut self.state.lock(), &[Lane::Compaction], |_| {
-            self.has_room_for_a_run()
-        })?;
+        wait()?;
         self.store.totals.stalls.add(1);
         self.store.totals.stall_nanos.add_time(started.elapsed());
         Ok(())
     }
 
-    fn has_room_for_a_run(&self) -> bool {
-        self.store.status.is_closing() || self.store.catalog.most_runs() < STOP_RUNS
-    }
-
     /// Waits until every write of the logs before `log` is in tables.
     pub fn wait_for_flushes_before(&self, log: u64) -> Result<()> {
+        self.look_for_room(false);
         let is_done = |state: &State| state.flush.as_ref().is_none_or(|flush| flush.log >= log);
         let mut state = self.state.lock();
         if !is_done(&state) {
@@ -56,36 +74,77 @@ impl Scheduler {
         self.wait_until(&mut self.state.lock(), &[Lane::Flush, Lane::Compaction], is_done)
     }
 
-    /// For another database that waits for our memory: does now what holds our next flush up, if the
-    /// pool will not.
-    pub fn hurry(&self) {
-        let mut state = self.state.lock();
-        self.mark_flush_urgent(&state);
-        let lane = if state.flush.is_some() || self.has_room_for_a_run() {
-            Lane::Flush
-        } else {
-            Lane::Compaction
-        };
-        if !self.pool_will_run(&state, lane) {
-            self.run_next_job(&mut state, lane);
+    /// Holds back a write of `bytes` to `keyspace`, if its compaction lags.
+    #[inline]
+    pub fn hold_back(&self, keyspace: &KeyspaceState, bytes: usize) -> Result<()> {
+        let backlog = &keyspace.backlog;
+        if backlog.runs.load(Relaxed) <= SLOW_RUNS && !backlog.has_too_much_garbage.load(Relaxed) {
+            return Ok(());
         }
+        self.wait_for_compaction(keyspace, bytes)
     }
 
-    /// Pauses a little if a stall is coming, so that it is short or never comes. The memtables have
-    /// reached `fill` of their limit, by `written_bytes` since the last call.
-    pub fn slow_down(&self, fill: f64, written_bytes: usize) {
-        let excess_runs = self.store.catalog.most_runs().saturating_sub(SLOW_RUNS);
-        let run_pressure = excess_runs as f64 / (STOP_RUNS - SLOW_RUNS) as f64;
-        let mut state = self.state.lock();
-        if fill > URGENT_FILL {
-            self.mark_flush_urgent(&state);
+    #[cold]
+    fn wait_for_compaction(&self, keyspace: &KeyspaceState, bytes: usize) -> Result<()> {
+        let backlog = &keyspace.backlog;
+        let runs = || backlog.runs.load(Relaxed);
+        if runs() >= STOP_RUNS {
+            self.store.status.check_writable()?;
+            self.look_for_room(false);
+            let is_done = |_: &State| runs() < STOP_RUNS || self.store.status.is_closing();
+            return self
+                .stall(|| self.wait_until(&mut self.state.lock(), &[Lane::Compaction], is_done));
         }
-        let flush_pressure =
-            if state.flush.is_some() { (fill - SLOW_FILL) / (1.0 - SLOW_FILL) } else { 0.0 };
-        let pressure = flush_pressure.max(run_pressure).clamp(0.0, 1.0);
-        let nanos = pressure.powi(3) * written_bytes as f64 * FULL_PAUSE_NANOS_PER_BYTE;
-        let pause = Duration::from_nanos(nanos as u64);
-        if pause >= MIN_PAUSE && self.pool_will_run(&state, Lane::Flush) {
+        if backlog.unpaid_bytes.fetch_add(bytes, Relaxed) + bytes < PAYMENT_BYTES {
+            return Ok(());
+        }
+        let unpaid_bytes = backlog.unpaid_bytes.swap(0, Relaxed);
+        if !self.is_compacting() {
+            return Ok(());
+        }
+        // Writers queue their pauses, so that many of them are held back as much as one.
+        let now = Instant::now();
+        let mut throttle = backlog.throttle.lock();
+        let run_pressure = runs().saturating_sub(SLOW_RUNS) as f64 / (STOP_RUNS - SLOW_RUNS) as f64;
+        let pause = pause_for(run_pressure.max(throttle.garbage_pressure), unpaid_bytes);
+        let ends_at = throttle.paid_at.map_or(now, |paid_at| paid_at.max(now)) + pause;
+        throttle.paid_at = Some(ends_at);
+        drop(throttle);
+        if ends_at - now >= MIN_PAUSE {
+            thread::sleep(ends_at - now);
+            self.store.totals.slowdown_nanos.add_time(now.elapsed());
+        }
+        Ok(())
+    }
+
+    /// A pause helps only while the pool is at work for us, or about to be.
+    fn is_compacting(&self) -> bool {
+        let state = self.state.lock();
+        state.compactions > 0 || state.is_planning || state.queued.contains(&Lane::Compaction)
+    }
+
+    /// For another database that waits for our memory: does our flush now, if the pool will not.
+    /// Returns false if the disk has no room for it.
+    pub fn hurry(&self) -> bool {
+        let mut state = self.state.lock();
+        self.mark_flush_urgent(&state);
+        if !self.pool_will_run(&state, Lane::Flush) {
+            self.run_next_job(&mut state, Lane::Flush);
+        }
+        state.no_room.iter().all(|no_room| no_room.lane != Lane::Flush)
+    }
+
+    /// Pauses a little if the flush lags, so that a stall is short or never comes. The memtables
+    /// have reached `fill` of their limit, by `written_bytes` since the last call.
+    pub fn slow_down(&self, fill: f64, written_bytes: usize) {
+        if fill < URGENT_FILL {
+            return;
+        }
+        let mut state = self.state.lock();
+        self.mark_flush_urgent(&state);
+        let pressure = ((fill - SLOW_FILL) / (1.0 - SLOW_FILL)).clamp(0.0, 1.0);
+        let pause = pause_for(pressure, written_bytes);
+        if pause >= MIN_PAUSE && state.flush.is_some() && self.uses_pool(&state) {
             let started = Instant::now();
             self.changed.wait_for(&mut state, pause);
             self.store.totals.slowdown_nanos.add_time(started.elapsed());

@@ -123,6 +123,11 @@ impl Directory for OpenFolder {
         })
     }
 
+    fn free_bytes(&self) -> Option<u64> {
+        let machine = self.process.machine.lock();
+        Some(machine.capacity_bytes?.saturating_sub(machine.disk.used_bytes()))
+    }
+
     fn lock(self: Arc<Self>) -> io::Result<FolderLock> {
         self.process.on_disk(|disk| disk.folder(&self.path).map(drop))?;
         let mut machine = self.process.machine.lock();
@@ -141,6 +146,11 @@ impl Directory for OpenFolder {
     }
 
     fn open(&self, name: &str) -> io::Result<Arc<dyn ReadFile>> {
+        let path = self.path.join(name);
+        Ok(self.process.handle(&path, self.process.on_disk(|disk| disk.file(&path))?))
+    }
+
+    fn open_for_writing(&self, name: &str) -> io::Result<Arc<dyn WriteFile>> {
         let path = self.path.join(name);
         Ok(self.process.handle(&path, self.process.on_disk(|disk| disk.file(&path))?))
     }

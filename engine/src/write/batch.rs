@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::Op;
+use super::{Effect, Op};
 use crate::base::limits::{MAX_BATCH_BYTES, check_size};
 use crate::catalog::KeyspaceState;
 use crate::{Error, Result};
@@ -15,6 +15,7 @@ pub(crate) struct WriteBatch {
     /// Sorted by id.
     pub(super) keyspaces: SmallVec<[Arc<KeyspaceState>; 2]>,
     pub(super) has_merges: bool,
+    pub(super) effect: Effect,
     /// Why the first bad write was refused. The commit then fails with it.
     refusal: Option<Error>,
 }
@@ -37,6 +38,7 @@ impl WriteBatch {
         self.record.reserve(op.max_encoded_len().max(128));
         op.encode(&mut self.record);
         self.has_merges |= op.is_merge();
+        self.effect = self.effect.max(op.effect());
         self.count += 1;
     }
 

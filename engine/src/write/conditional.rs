@@ -33,6 +33,7 @@ impl Writer {
         batch: &WriteBatch,
         durability: Durability,
     ) -> Result<()> {
+        self.admit(&batch.keyspaces, batch.record.len(), batch.effect)?;
         reads.sort();
         let merge_reads = MergeReads::of_batch(&self.store, batch);
         let validation = Arc::new(Validation { reads, is_overwritten: AtomicBool::new(false) });
@@ -56,7 +57,7 @@ impl Writer {
             Ok(!is_overwritten && !has_changed_unwritten)
         };
         self.commits_in_flight.during(reads.premises(), || {
-            self.write(durability, |lock| {
+            self.write(durability, batch.effect, |lock| {
                 if !still_holds(lock)? {
                     return Err(Error::Conflict);
                 }
@@ -88,12 +89,13 @@ impl Writer {
         op: &Op<'_>,
     ) -> Result<bool> {
         self.store.status.check_writable()?;
+        self.admit(std::slice::from_ref(keyspace), op.max_encoded_len(), op.effect())?;
         let reader = Reader::now(&self.store, keyspace).at_one_time();
         let early = EarlyRead::new(&reader, key, true)?;
         let premises = reader.time.clone().map(|time| Premises { time, rewrites: Vec::new() });
         drop(reader);
         self.commits_in_flight.during(premises, || {
-            self.write(self.store.options.durability, |lock| {
+            self.write(self.store.options.durability, op.effect(), |lock| {
                 let latest = lock.latest(keyspace);
                 // If the key has just been written or flushed, it is still in memory.
                 let is_expected = if early.is_current(key, &latest) {

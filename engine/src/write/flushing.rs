@@ -9,10 +9,10 @@ use std::time::Instant;
 use seekless_sstable::Seq;
 use seekless_wal::Ticket;
 
-use super::{Wal, Writer, WriterState};
+use super::{Effect, MemtableSet, Wal, Writer, WriterState};
 use crate::Result;
 use crate::base::sync::MutexGuard;
-use crate::catalog::KeyspaceId;
+use crate::catalog::{DiskRoom, KeyspaceId};
 use crate::compaction::{Flusher, JobControl};
 use crate::memtable::Memtable;
 use crate::resources::{BudgetAccount, BudgetMember};
@@ -36,16 +36,24 @@ impl Writer {
     /// Returns once no flush or compaction is due.
     pub fn wait_idle(&self) -> Result<()> {
         // Even an empty write starts the flush of memtables that are full.
-        self.write(self.store.options.durability, |_| Ok(()))?;
+        self.write(self.store.options.durability, Effect::default(), |_| Ok(()))?;
+        // On a full disk, this lets a range delete free its tables with no flush.
+        if self.scheduler.waits_for_disk_room()
+            || self.store.disk_room().is_some_and(DiskRoom::is_short)
+        {
+            self.wal.sync()?;
+        }
         self.scheduler.wait_idle()
     }
 
-    /// Runs `read` with other writers kept out, after a flush. If writes have stopped, or stop in
-    /// that flush, it runs all the same, and memtables remain.
+    /// Runs `read` with other writers kept out, after a flush. If the disk is full or writes have
+    /// stopped, it runs all the same, and memtables remain.
     pub fn while_flushed<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
         let _state = match self.flush_and_lock(|| true) {
             Ok(state) => state,
-            Err(_) if self.store.status.failure().is_some() => self.state.lock(),
+            Err(error) if error.is_disk_full() || self.store.status.failure().is_some() => {
+                self.state.lock()
+            }
             Err(error) => return Err(error),
         };
         read()
@@ -121,37 +129,40 @@ impl Writer {
 
     /// Makes the memtables immutable and hands them to the scheduler, once it has room.
     fn rotate(&self, state: &mut WriterState) -> Result<()> {
-        let size_bytes = state.memtables.size_bytes;
-        if size_bytes == 0 {
+        if state.memtables.size_bytes == 0 {
             return Ok(());
         }
         self.scheduler.wait_for_room()?;
         self.store.status.check_not_stopped()?;
         let (next_log, last_ticket) = self.wal.rotate()?;
-        let full = &state.memtables;
-        let immutable = ImmutableMemtables {
-            log: full.log,
-            memtables: full.memtables().map(|(id, memtable)| (id, memtable.clone())).collect(),
-            last_seq: full.last_seq,
-            last_ticket,
-            awaited_sync: state.awaited_sync(&self.store),
-        };
-        state.memtables = full.successor(next_log);
+        let next = state.memtables.successor(next_log);
+        let full = std::mem::replace(&mut state.memtables, next);
         state.paced_at_bytes = 0;
         state.next_report_bytes = 0;
+        state.age = None;
         self.store.totals.active_memtable_bytes.set(0);
-        self.budget.iter().for_each(|budget| budget.begin_flush(size_bytes));
+        self.submit_flush(&full, last_ticket, state.awaited_sync(&self.store));
+        Ok(())
+    }
 
-        let log = immutable.log;
+    /// Takes on the writes of the sealed logs, which the recovery had no room to flush.
+    pub fn flush_recovered(&self, recovered: &MemtableSet) {
+        self.submit_flush(recovered, Ticket::default(), None);
+    }
+
+    fn submit_flush(&self, full: &MemtableSet, last_ticket: Ticket, awaited_sync: Option<Ticket>) {
+        let MemtableSet { log, last_seq, size_bytes, .. } = *full;
+        let memtables = full.memtables().map(|(id, memtable)| (id, memtable.clone())).collect();
+        let immutable = ImmutableMemtables { log, memtables, last_seq, last_ticket, awaited_sync };
         let wal = self.wal.clone();
         let budget = self.budget.clone();
+        budget.iter().for_each(|budget| budget.begin_flush(size_bytes));
         let work = move |control: &dyn JobControl| {
             immutable.flush(&wal, control)?;
             budget.iter().for_each(|budget| budget.end_flush(size_bytes));
             Ok(())
         };
         self.scheduler.submit(Flush { log, size_bytes, work: Some(Box::new(work)) });
-        Ok(())
     }
 }
 
@@ -166,8 +177,7 @@ impl BudgetMember for Writer {
                 _ => self.ask_for_flush(),
             }
         }
-        self.scheduler.hurry();
-        self.store.status.failure().is_none()
+        self.scheduler.hurry() && self.store.status.failure().is_none()
     }
 }
 
@@ -183,26 +193,32 @@ struct ImmutableMemtables {
 
 impl ImmutableMemtables {
     /// Puts tables in place of the log, and lists the next spare log.
-    fn flush(self, wal: &Wal, control: &dyn JobControl) -> Result<()> {
+    fn flush(&self, wal: &Wal, control: &dyn JobControl) -> Result<()> {
         let store = &wal.store;
         if let Some(ticket) = self.awaited_sync {
             wal.publish_after_sync(ticket, self.last_seq)?;
         }
         let runs = Flusher::write_all(store, &self.memtables, control)?;
         let written_bytes = runs.iter().map(|(_, run)| run.size_bytes()).sum();
-        store.totals.flushed_bytes.add(written_bytes);
         let (spare_file, spare) = store.folder.create_log()?;
         store.catalog.edit(|catalog| {
             for (id, run) in runs {
                 if let Some(entry) = catalog.keyspaces.get_mut(&id) {
                     run.add_to(entry, &store.folder);
+                    entry
+                        .state
+                        .backlog
+                        .flushed_at_millis
+                        .store(store.clock().uptime_millis(), Relaxed);
                 }
             }
-            catalog.logs.retain(|log| log.name.number != self.log);
+            catalog.logs.retain(|log| log.name.number > self.log);
+            catalog.sealed_logs.clear();
             catalog.logs.push(spare_file);
             catalog.last_seq = catalog.last_seq.max(self.last_seq);
             Ok(())
         })?;
+        store.totals.flushed_bytes.add(written_bytes);
         wal.release(self.log, self.last_ticket, spare);
         tracing::debug!(folder = ?store.folder.path, written_bytes, "flushed");
         Ok(())

@@ -1,12 +1,12 @@
-//! Turning some merges into puts before they are logged.
+//! What a merge is logged as.
 //!
-//! A merge is normally stored as an operand, with no read. It is folded into a put of the whole
-//! value in two cases:
+//! A merge is normally stored as an operand, with no read. There are three exceptions:
 //!
-//! - The key's value expires. The put keeps the expiry, or starts afresh if that has passed. No
-//!   operand therefore ever lies on an expiring value, and no answer depends on when a compaction
-//!   happened to run.
-//! - The key has had many operands in a row. The put keeps reads of a hot counter short.
+//! - The key's value expires. The operand is then given the same expiry, so that the two go together
+//!   whenever a compaction happens to run.
+//! - That value has expired. The merge becomes a put, and starts afresh.
+//! - The key has had many operands in a row. They are *folded* into a put of the whole value, which
+//!   keeps reads of a hot counter short.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use super::{Op, Overlay, WriteBatch, WriteLock};
 use crate::Result;
 use crate::catalog::{KeyspaceState, Store};
 use crate::memtable::IndexHash;
-use crate::read::{EarlyRead, Reader};
+use crate::read::{EarlyRead, Reader, Resolution};
 
 const MAX_REWRITTEN_BYTES_PER_OPERAND: usize = 128;
 /// A batch holds no more than this of values that it has read early.
@@ -60,11 +60,7 @@ impl MergeReads {
         if !is_due && !reader.view.has_expiring() {
             return;
         }
-        let read = EarlyRead::new(&reader, key, is_due).and_then(|read| {
-            let needs_value = read.resolution.expires_at.is_some() && read.value.is_none();
-            if needs_value { EarlyRead::new(&reader, key, true) } else { Ok(read) }
-        });
-        if let Ok(read) = read {
+        if let Ok(read) = EarlyRead::new(&reader, key, is_due) {
             self.size_bytes += size_of::<EarlyRead>() + read.found().map_or(0, <[u8]>::len);
             self.reads.push((place, read));
         }
@@ -94,24 +90,25 @@ struct Folded {
 }
 
 impl Merge<'_> {
-    fn lies_on_expiring_value(&self) -> Result<bool> {
-        let resolution = match self.early {
-            Some(early) => early.resolution,
-            None if self.reader.view.has_expiring() => self.reader.resolve(self.key, None)?,
-            None => return Ok(false),
-        };
-        Ok(resolution.expires_at.is_some())
+    /// What the key comes to, as far as its expiry goes.
+    fn base(&self) -> Result<Resolution> {
+        match self.early {
+            Some(early) => Ok(early.resolution),
+            None if self.reader.view.has_expiring() => self.reader.resolve(self.key, None),
+            None => Ok(Resolution::default()),
+        }
     }
 
     fn folded(&self) -> Result<Folded> {
         let read_now;
-        let base = match self.early.filter(|early| early.value.is_some()) {
-            Some(early) => early,
-            None => {
-                read_now = EarlyRead::new(&self.reader, self.key, true)?;
-                &read_now
-            }
-        };
+        let base =
+            match self.early.filter(|early| early.value.is_some() || !early.resolution.exists) {
+                Some(early) => early,
+                None => {
+                    read_now = EarlyRead::new(&self.reader, self.key, true)?;
+                    &read_now
+                }
+            };
         Ok(Folded {
             value: self.reader.view.settings.operator()?.apply(
                 self.key,
@@ -135,28 +132,35 @@ impl WriteLock<'_> {
         let mut out = Vec::with_capacity(record.len());
         let mut overlay = Overlay::default();
         for (place, op) in Op::all_in(record).enumerate() {
-            if let Some((key, operand)) = as_merge(&op) {
-                let reader = overlay.over(&out, self.latest(keyspace_of(&op, keyspaces)));
-                let early = reads.at(place).filter(|early| early.is_current(key, &reader));
-                if let Some(folded) =
-                    self.fold(&Merge { key, operand, reader, early }, &mut overlay)?
-                {
-                    Op::put(op.keyspace(), key, &folded.value, folded.expires_at).encode(&mut out);
-                    continue;
+            let Some((key, operand)) = as_merge(&op) else {
+                op.encode(&mut out);
+                continue;
+            };
+            let reader = overlay.over(&out, self.latest(keyspace_of(&op, keyspaces)));
+            reader.view.settings.operator()?.check_operand(operand)?;
+            let early = reads.at(place).filter(|early| early.is_current(key, &reader));
+            let merge = Merge { key, operand, reader, early };
+            let base = merge.base()?;
+            let has_expired = base.expires_at.is_some() && !base.exists;
+            let folded = if has_expired {
+                Some(merge.folded()?)
+            } else {
+                self.fold_if_due(&merge, &mut overlay)
+            };
+            match folded {
+                Some(folded) => {
+                    Op::put(op.keyspace(), key, &folded.value, folded.expires_at).encode(&mut out)
+                }
+                None => {
+                    Op::merge_until(op.keyspace(), key, operand, base.expires_at).encode(&mut out)
                 }
             }
-            op.encode(&mut out);
         }
         Ok(out)
     }
 
-    /// The put to log in place of this merge, if there should be one.
-    fn fold(&mut self, merge: &Merge<'_>, overlay: &mut Overlay) -> Result<Option<Folded>> {
-        merge.reader.view.settings.operator()?.check_operand(merge.operand)?;
-        if merge.lies_on_expiring_value()? {
-            return merge.folded().map(Some);
-        }
-
+    /// The put to log in place of this merge, if the key has had enough operands.
+    fn fold_if_due(&mut self, merge: &Merge<'_>, overlay: &mut Overlay) -> Option<Folded> {
         let id = merge.reader.keyspace.id;
         let key = merge.key;
         let hash = IndexHash::of(key);
@@ -167,18 +171,18 @@ impl WriteLock<'_> {
             .filter_map(|writer| Some((writer.rows().operand_allowance(key, hash)?, writer)));
         // The newest memtable that has the key says whether its allowance is used up.
         let Some((0, writer)) = holders.next() else {
-            return Ok(None);
+            return None;
         };
         // This fold only saves time, so a failure is left for a reader of the key to meet.
         let Ok(folded) = merge.folded() else {
             writer.set_operand_allowance(key, hash, u32::MAX);
-            return Ok(None);
+            return None;
         };
         // A large value that came from a table is not worth rewriting for a few operands.
         let due_operands = folded.value.len() / MAX_REWRITTEN_BYTES_PER_OPERAND;
         let still_allowed = due_operands.saturating_sub(folded.operands);
         writer.set_operand_allowance(key, hash, still_allowed as u32);
-        Ok((still_allowed == 0).then_some(folded))
+        (still_allowed == 0).then_some(folded)
     }
 }
 

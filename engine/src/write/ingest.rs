@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Writer;
 use crate::Result;
 use crate::catalog::KeyspaceState;
-use crate::compaction::{NewRun, STOP_RUNS};
+use crate::compaction::NewRun;
 
 impl Writer {
     /// Adds `runs`, of which a later one is the newer, all at once.
@@ -16,7 +16,7 @@ impl Writer {
         if runs.is_empty() {
             return Ok(());
         }
-        self.scheduler.wait_for_fewer_runs_than(STOP_RUNS)?;
+        runs.iter().try_for_each(|(keyspace, _)| self.scheduler.hold_back(keyspace, 0))?;
         // A memtable would hide the new tables, and so would its log when replayed.
         let has_memtables =
             || runs.iter().any(|(keyspace, _)| !keyspace.view().memtables.is_empty());
@@ -28,7 +28,8 @@ impl Writer {
         let ranges: Vec<_> =
             runs.iter().filter_map(|(keyspace, run)| Some((keyspace.id, run.range()?))).collect();
         store.catalog.edit(|catalog| {
-            catalog.last_seq = seq;
+            // It must rise, to tell a read-only handle of this write, even if it is ahead already.
+            catalog.last_seq = seq.max(catalog.last_seq + 1);
             for (keyspace, run) in runs {
                 store.totals.ingested_bytes.add(run.size_bytes());
                 run.written_at(seq).add_to(catalog.entry_mut(&keyspace)?, &store.folder);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use seekless_sstable::Timestamp;
 use seekless_wal::Urgency;
 
-use super::{MergeReads, Op, Subscription, WriteBatch, Writer, WriterState};
+use super::{Effect, MergeReads, Op, Subscription, WriteBatch, Writer, WriterState};
 use crate::base::limits::{MAX_BATCH_BYTES, check_size};
 use crate::catalog::KeyspaceState;
 use crate::read::{FixedTime, Reader};
@@ -19,6 +19,7 @@ pub(super) struct WriteLock<'a> {
     writer: &'a Writer,
     pub state: &'a mut WriterState,
     durability: Durability,
+    effect: Effect,
     /// The one time of all its reads, once one has needed it.
     time: Option<Arc<FixedTime>>,
     /// The subscriptions that were given a change, to wake once it is visible.
@@ -27,8 +28,13 @@ pub(super) struct WriteLock<'a> {
 
 impl<'a> WriteLock<'a> {
     #[inline]
-    pub fn new(writer: &'a Writer, state: &'a mut WriterState, durability: Durability) -> Self {
-        Self { writer, state, durability, time: None, notified: Vec::new() }
+    pub fn new(
+        writer: &'a Writer,
+        state: &'a mut WriterState,
+        durability: Durability,
+        effect: Effect,
+    ) -> Self {
+        Self { writer, state, durability, effect, time: None, notified: Vec::new() }
     }
 
     #[inline]
@@ -92,7 +98,7 @@ impl<'a> WriteLock<'a> {
         let record = folded.as_deref().unwrap_or(record);
         check_size("batch", record.len(), MAX_BATCH_BYTES)?;
 
-        let Writer { store, wal, watchers, .. } = self.writer;
+        let Writer { store, wal, watchers, credit, .. } = self.writer;
         let memtables = &mut self.state.memtables;
         // The memtable's cache miss then overlaps the append.
         Op::all_in(record).take(1).for_each(|op| memtables.prefetch(&op));
@@ -100,7 +106,15 @@ impl<'a> WriteLock<'a> {
             Durability::PowerLoss => Urgency::SyncFollows,
             Durability::ProcessCrash => Urgency::Relaxed,
         };
-        let ticket = wal.append(record, urgency)?;
+        let ticket = wal.append(record, urgency).or_else(|error| {
+            credit.cancel();
+            let may_use_reserve = error.is_disk_full() && self.effect != Effect::Adds;
+            if may_use_reserve && store.folder.release_reserve() {
+                wal.append(record, urgency)
+            } else {
+                Err(error)
+            }
+        })?;
 
         let first_seq = memtables.last_seq + 1;
         for op in Op::all_in(record) {

@@ -7,6 +7,7 @@
 //! Nothing slow happens under that lock but a write stall. A write that depends on a read makes the
 //! read first, and under the lock only checks that it still holds.
 
+mod admission;
 mod batch;
 mod conditional;
 mod flushing;
@@ -40,6 +41,7 @@ use crate::read::CommitsInFlight;
 use crate::resources::{BudgetAccount, Shared};
 use crate::scheduler::Scheduler;
 use crate::{Durability, Result};
+use admission::{Credit, Effect, excuse_deletes};
 use conditional::Validation;
 use folding::MergeReads;
 use lock::WriteLock;
@@ -56,6 +58,7 @@ pub(crate) struct Writer {
     /// Behind the write lock.
     state: CachePadded<Mutex<WriterState>>,
     timer: Timer,
+    credit: Credit,
     /// Set by those who want a flush and cannot wait for the write lock.
     is_flush_wanted: AtomicBool,
     budget: Option<Arc<BudgetAccount>>,
@@ -70,8 +73,8 @@ struct WriterState {
     paced_at_bytes: usize,
     /// The size from which the shared budget hears of them again.
     next_report_bytes: usize,
-    /// The last sequence number at the last tick, and for how many ticks it has stood.
-    quiet: (Seq, u32),
+    /// The uptime at the first tick that found writes in the memtables, and the ticks since.
+    age: Option<(u64, u32)>,
     /// The transactions that are checking their reads outside the lock.
     validations: Vec<Arc<Validation>>,
     /// Room to encode a single write in.
@@ -89,8 +92,9 @@ impl WriterState {
 }
 
 impl Writer {
-    /// Writes go to the `active` log, and after the first flush to the `spare` one.
-    pub fn start(store: Arc<Store>, active: Segment, spare: Segment) -> Arc<Self> {
+    /// Writes go to the `active` log, and after the first flush to the `spare` one. There is none if
+    /// [a flush is left](Self::flush_recovered) from the recovery.
+    pub fn start(store: Arc<Store>, active: Segment, spare: Option<Segment>) -> Arc<Self> {
         let shared = Shared::of(store.options.resources.as_ref());
         let memtables = MemtableSet::new(active.id.number, store.snapshots.visible_seq());
         let writer = Arc::new_cyclic(|this: &Weak<Self>| Self {
@@ -99,6 +103,7 @@ impl Writer {
             wal: Arc::new(Wal::new(store.clone(), active, spare)),
             state: Mutex::new(WriterState { memtables, ..WriterState::default() }).into(),
             timer: Timer::new(this.clone(), &shared.pool, store.options.environment.threads),
+            credit: Credit::default(),
             is_flush_wanted: AtomicBool::new(false),
             budget: shared.write_budget.as_ref().map(|budget| Arc::new(budget.join(this.clone()))),
             scheduler: Scheduler::start(store.clone(), shared),
@@ -116,13 +121,17 @@ impl Writer {
     /// Makes one write, with the database's durability.
     #[inline]
     pub fn write_one(&self, keyspace: &Arc<KeyspaceState>, op: &Op<'_>) -> Result<()> {
+        self.admit(std::slice::from_ref(keyspace), op.max_encoded_len(), op.effect())?;
         let reads = MergeReads::of_op(&self.store, keyspace, op);
-        self.write(self.store.options.durability, |lock| lock.append_one(keyspace, op, &reads))
+        self.write(self.store.options.durability, op.effect(), |lock| {
+            lock.append_one(keyspace, op, &reads)
+        })
     }
 
     pub fn write_batch(&self, batch: &WriteBatch, durability: Durability) -> Result<()> {
+        self.admit(&batch.keyspaces, batch.record.len(), batch.effect)?;
         let reads = MergeReads::of_batch(&self.store, batch);
-        self.write(durability, |lock| lock.append_batch(batch, &reads))
+        self.write(durability, batch.effect, |lock| lock.append_batch(batch, &reads))
     }
 
     /// Runs `body` under the write lock. Returns once all that it wrote or could see is visible.
@@ -130,11 +139,12 @@ impl Writer {
     fn write<T>(
         &self,
         durability: Durability,
+        effect: Effect,
         body: impl FnOnce(&mut WriteLock<'_>) -> Result<T>,
     ) -> Result<T> {
         let mut state = self.lock()?;
-        self.make_room(&mut state)?;
-        let mut lock = WriteLock::new(self, &mut state, durability);
+        excuse_deletes(self.make_room(&mut state), effect)?;
+        let mut lock = WriteLock::new(self, &mut state, durability, effect);
         let outcome = body(&mut lock);
         let notified = lock.into_notified();
         let budget = self.report_to_budget(&mut state);
@@ -193,28 +203,33 @@ impl Writer {
         keyspace: &KeyspaceState,
         subscription: &Arc<Subscription>,
     ) -> Result<()> {
-        self.write(self.store.options.durability, |_| {
+        self.write(self.store.options.durability, Effect::default(), |_| {
             keyspace.check()?;
             self.watchers.add(subscription.clone());
             Ok(())
         })
     }
 
-    /// Flushes, so that the logs hold nothing, and ends background work. The database must be
-    /// marked as closing.
+    /// Flushes if the disk has room, so that the logs hold nothing, and ends background work. The
+    /// database must be marked as closing.
     pub fn close(&self) -> Result<()> {
         self.scheduler.replan();
         let mut state = self.state.lock();
         let flushed =
             self.store.status.check_not_stopped().and_then(|()| self.flush_locked(&mut state));
         // This does nothing after a flush. After a failed one, the log still saves the writes.
-        let synced = self.wal.sync();
+        let synced = if self.store.status.failure().is_none() {
+            // Watchers are about to end, and must first see a write whose writer is still at it.
+            self.wal.sync_and_publish(state.memtables.last_seq)
+        } else {
+            self.wal.sync()
+        };
         self.timer.stop();
         self.scheduler.stop();
         self.wal.drop_spare();
         self.watchers.end_where(|_| true);
         self.budget.iter().for_each(|budget| budget.close());
         *state = WriterState::default();
-        flushed.and(synced)
+        excuse_deletes(flushed, Effect::default()).and(synced)
     }
 }

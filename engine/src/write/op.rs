@@ -3,6 +3,7 @@
 use seekless_sstable::encoding::{Parser, put_bytes, put_varint};
 use seekless_sstable::{KeyRange, Kind, Malformed, Timestamp, Version};
 
+use super::admission::Effect;
 use crate::Result;
 use crate::base::limits::{MAX_KEY_BYTES, check_row, check_size};
 use crate::catalog::KeyspaceId;
@@ -13,6 +14,7 @@ const DELETE: u8 = 2;
 const MERGE: u8 = 3;
 const PUT_EXPIRING: u8 = 4;
 const DELETE_RANGE: u8 = 5;
+const MERGE_EXPIRING: u8 = 6;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Op<'a> {
@@ -32,9 +34,22 @@ impl<'a> Op<'a> {
 
     #[inline]
     pub fn merge(id: KeyspaceId, key: &'a [u8], operand: &'a [u8]) -> Self {
-        let mut version = Version::put(operand);
-        version.kind = Kind::Merge;
-        Self::Row(id, key, version)
+        Self::merge_until(id, key, operand, None)
+    }
+
+    /// An operand for a value that expires at `until`.
+    #[inline]
+    pub fn merge_until(
+        id: KeyspaceId,
+        key: &'a [u8],
+        operand: &'a [u8],
+        until: Option<Timestamp>,
+    ) -> Self {
+        Self::Row(
+            id,
+            key,
+            Version { kind: Kind::Merge, expires_at: until, ..Version::put(operand) },
+        )
     }
 
     #[inline]
@@ -51,6 +66,15 @@ impl<'a> Op<'a> {
     #[inline]
     pub fn is_merge(&self) -> bool {
         matches!(self, Self::Row(_, _, version) if version.kind == Kind::Merge)
+    }
+
+    #[inline]
+    pub fn effect(&self) -> Effect {
+        match self {
+            Self::DeleteRange(..) => Effect::DeletesRanges,
+            Self::Row(_, _, Version { kind: Kind::Delete, .. }) => Effect::DeletesKeys,
+            Self::Row(..) => Effect::Adds,
+        }
     }
 
     pub fn writes_to(&self, reads: &ReadSet) -> bool {
@@ -96,7 +120,8 @@ impl<'a> Op<'a> {
             (Kind::Put, None) => PUT,
             (Kind::Put, Some(_)) => PUT_EXPIRING,
             (Kind::Delete, _) => DELETE,
-            (Kind::Merge, _) => MERGE,
+            (Kind::Merge, None) => MERGE,
+            (Kind::Merge, Some(_)) => MERGE_EXPIRING,
         });
         put_varint(out, id);
         put_bytes(out, key);
@@ -116,6 +141,9 @@ impl<'a> Op<'a> {
             PUT_EXPIRING => Self::put(id, parser.bytes()?, parser.bytes()?, Some(parser.number()?)),
             DELETE => Self::delete(id, parser.bytes()?),
             MERGE => Self::merge(id, parser.bytes()?, parser.bytes()?),
+            MERGE_EXPIRING => {
+                Self::merge_until(id, parser.bytes()?, parser.bytes()?, Some(parser.number()?))
+            }
             DELETE_RANGE => Self::DeleteRange(id, KeyRange::decode(parser)?),
             _ => return Err(Malformed("a write is of an unknown kind")),
         })

@@ -1,6 +1,7 @@
-//! The write-ahead log. Any failure of it stops writes.
+//! The write-ahead log. Any failure of it but a full disk stops writes.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use seekless_sstable::Seq;
 use seekless_wal::{Log, Segment, Ticket, Urgency, WriteError};
@@ -18,8 +19,8 @@ pub(super) struct Wal {
 }
 
 impl Wal {
-    pub fn new(store: Arc<Store>, active: Segment, spare: Segment) -> Self {
-        Self { store, log: Log::new(active), spare: Mutex::new(Some(spare)) }
+    pub fn new(store: Arc<Store>, active: Segment, spare: Option<Segment>) -> Self {
+        Self { store, log: Log::new(active), spare: Mutex::new(spare) }
     }
 
     #[inline]
@@ -28,7 +29,10 @@ impl Wal {
     }
 
     pub fn sync(&self) -> Result<()> {
-        self.log.sync().map_err(|error| self.failed(error))
+        let seq = self.store.snapshots.visible_seq();
+        self.log.sync().map_err(|error| self.failed(error))?;
+        self.store.durable_seq.fetch_max(seq, Relaxed);
+        Ok(())
     }
 
     /// Makes the writes through `seq`, which are all that the log has, durable and then visible.
@@ -47,9 +51,12 @@ impl Wal {
 
     /// Goes on in the spare segment. Returns its number, and the last ticket of the one that ended.
     pub fn rotate(&self) -> Result<(u64, Ticket)> {
-        let spare = self.spare.lock().take().ok_or_else(|| self.store.status.closed())?;
-        let number = spare.id.number;
-        Ok((number, self.log.rotate(spare).map_err(|error| self.failed(error))?))
+        let mut spare = self.spare.lock();
+        let next = spare.as_mut().ok_or_else(|| self.store.status.closed())?;
+        let number = next.id.number;
+        let ticket = self.log.rotate(next).map_err(|error| self.failed(error))?;
+        *spare = None;
+        Ok((number, ticket))
     }
 
     /// Lets go of the segment `number`, whose writes through `ticket` are in tables.
@@ -65,6 +72,7 @@ impl Wal {
     #[cold]
     fn failed(&self, error: WriteError) -> Error {
         let file = self.store.folder.path_of(FileKind::Log.numbered(error.segment));
-        self.store.status.stop_writes(Error::io("write", &file, error.source))
+        let error = Error::io("write", &file, error.source);
+        if self.log.has_failed() { self.store.status.stop_writes(error) } else { error }
     }
 }

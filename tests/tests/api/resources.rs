@@ -206,6 +206,18 @@ fn the_cap_holds_a_flush_that_nobody_waits_for() -> Outcome {
 }
 
 #[test]
+fn capped_jobs_that_hold_every_thread_stall_no_other_database() -> Outcome {
+    without_hanging(|| {
+        let options = small_buffer().resources(&standstill().threads(1));
+        let (_capped_folder, capped) = Scratch::with_db(options.clone())?;
+        start_a_flush(&capped)?;
+        let (_folder, db) = Scratch::with_db(options)?;
+        assert_holds(&db, &fill(&db, 0..3000)?);
+        Ok(db.close()?)
+    })
+}
+
+#[test]
 fn no_more_background_jobs_run_at_once_than_there_are_threads() -> Outcome {
     without_hanging(|| {
         let options = small_buffer().resources(&Resources::default().threads(2));

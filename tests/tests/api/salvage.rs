@@ -114,9 +114,16 @@ fn a_damaged_index_filter_or_trailer_costs_no_row() -> Outcome {
 #[test]
 fn a_damaged_large_value_costs_only_its_key() -> Outcome {
     let wreck = Wreck::new()?;
-    flip_bit(&wreck.scratch.files(".values")[1], 4000);
-    let (report, wrong) = wreck.salvage()?;
-    assert_eq!((keys_reported(&report), wrong), (1, 1), "{report}");
+    let mut lost_keys = 0;
+    for file in wreck.scratch.files(".values") {
+        flip_bit(&file, 4000);
+        // The value that is hit may have been replaced since.
+        let (report, wrong) = wreck.salvage()?;
+        assert!(wrong <= keys_reported(&report) && keys_reported(&report) <= 1, "{report}");
+        lost_keys += wrong;
+        flip_bit(&file, 4000);
+    }
+    assert!(lost_keys > 0);
     Ok(())
 }
 

@@ -81,7 +81,8 @@ fn the_present_state_is_what_the_folder_holds() -> Outcome {
     let (_snapshot, _transaction) = (db.snapshot(), db.transaction());
     let stats = db.stats();
     assert_eq!(stats.tables, scratch.files(".table").len() as u64);
-    assert_eq!(stats.disk_bytes, scratch.size_bytes("") - scratch.size_bytes(".manifest"));
+    let other_bytes = scratch.size_bytes(".manifest") + scratch.size_bytes(".reserve");
+    assert_eq!(stats.disk_bytes, scratch.size_bytes("") - other_bytes);
     assert_eq!(stats.log_bytes, scratch.size_bytes(".wal"));
     assert_eq!(stats.keyspaces[0].value_file_bytes, scratch.size_bytes(".values"));
     assert_eq!((stats.table_entries, stats.snapshots, stats.compaction_debt_bytes), (10_001, 2, 0));

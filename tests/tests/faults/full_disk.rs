@@ -1,69 +1,70 @@
-//! A full disk is an error and not a signal. This fills the file system of the folder that
-//! `SEEKLESS_SMALL_FOLDER` names, so give it one of its own, of 16 to 64 MiB.
+//! A full disk heals. These tests fill the file system of the folder that `SEEKLESS_SMALL_FOLDER`
+//! names, so give them one of their own, of 16 MiB to 1 GiB, and run them one at a time.
 
-use std::io::ErrorKind;
-use std::path::Path;
+use std::fs;
 
-use seekless::{Db, Durability, Error, Options};
-use seekless_tests::{Model, Outcome, assert_fails, assert_holds, key, noise, scatter};
+use seekless::{Db, Durability, Options};
+use seekless_tests::{Deletion, Model, Outcome, assert_holds, fill_delete_and_refill, fill_disk};
+use seekless_tests::{eventually, fill, noise};
+use tempfile::TempDir;
 
-/// The test refuses to fill a file system with more room than this.
-const MAX_FREE_BYTES: usize = 128 << 20;
+/// The tests refuse to fill a file system with more room than this.
+const MAX_FREE_BYTES: u64 = 1 << 30;
+
+fn free_bytes(folder: &TempDir) -> Outcome<u64> {
+    Ok(rustix::fs::statvfs(folder.path()).map(|disk| disk.f_bavail * disk.f_frsize)?)
+}
+
+fn small_folder() -> Outcome<TempDir> {
+    let small = std::env::var_os("SEEKLESS_SMALL_FOLDER").ok_or("set SEEKLESS_SMALL_FOLDER")?;
+    let folder = tempfile::tempdir_in(small)?;
+    assert!(free_bytes(&folder)? <= MAX_FREE_BYTES, "the file system is not small");
+    Ok(folder)
+}
 
 #[test]
 #[ignore = "needs a small file system of its own, in SEEKLESS_SMALL_FOLDER"]
-fn a_full_disk_gives_an_error_and_loses_nothing() -> Outcome {
-    let small = std::env::var_os("SEEKLESS_SMALL_FOLDER").ok_or("set SEEKLESS_SMALL_FOLDER")?;
-    for durability in [Durability::PowerLoss, Durability::ProcessCrash] {
-        // With the large buffer the log fills the disk, and with the small one the tables do.
-        for buffer_bytes in [1 << 20, 512 << 20] {
-            for value_bytes in [100, 30_000] {
-                print!("{durability:?}, buffer of {buffer_bytes}, values of {value_bytes}: ");
-                let options = Options::default().write_buffer_bytes(buffer_bytes);
-                let folder = tempfile::tempdir_in(&small)?;
-                fill_up(folder.path(), options.durability(durability), value_bytes)?;
+fn deleting_half_of_a_full_disk_makes_room() -> Outcome {
+    for (value_bytes, durability) in
+        [(200, Durability::ProcessCrash), (30_000, Durability::PowerLoss)]
+    {
+        for deletion in [Deletion::Keys, Deletion::Range] {
+            for reopens in [false, true] {
+                print!("values of {value_bytes}, {deletion:?}, reopens {reopens}: ");
+                let folder = small_folder()?;
+                let open =
+                    || Db::open_with(folder.path(), Options::default().durability(durability));
+                let interrupt =
+                    |db: Db| if reopens { db.close().and_then(|()| open()) } else { Ok(db) };
+                let (first, later) =
+                    fill_delete_and_refill(open()?, value_bytes, deletion, interrupt)?;
+                println!("{first} rows, and then {later}");
             }
         }
     }
     Ok(())
 }
 
-fn fill_up(folder: &Path, options: Options, value_bytes: usize) -> Outcome {
-    let (ballast, path) = (folder.join("ballast"), folder.join("data"));
-    let free_bytes = rustix::fs::statvfs(folder).map(|disk| disk.f_bavail * disk.f_frsize)?;
-    assert!(free_bytes < MAX_FREE_BYTES as u64, "the file system is not small");
-    std::fs::write(&ballast, noise(0, free_bytes as usize * 3 / 4))?;
+#[test]
+#[ignore = "needs a small file system of its own, in SEEKLESS_SMALL_FOLDER"]
+fn a_disk_that_another_program_fills_takes_deletes_and_later_writes() -> Outcome {
+    let folder = small_folder()?;
+    let (ballast, path) = (folder.path().join("ballast"), folder.path().join("data"));
+    let open = || Db::open_with(&path, Options::default().durability(Durability::ProcessCrash));
+    let db = open()?;
+    let mut model: Model = fill(&db, 0..20_000)?;
+    db.flush()?;
+    model.extend(fill(&db, 20_000..40_000)?);
+    assert!(fs::write(&ballast, noise(0, free_bytes(&folder)? as usize + 4096)).is_err());
+    fill_disk(&db, &mut model, 0, 100)?;
+    db.close()?;
 
-    let (db, mut model) = (Db::open_with(&path, options.clone())?, Model::new());
-    let (refused, error) = loop {
-        let (key, value) =
-            (key(scatter(model.len() as u64)), noise(model.len() as u64, value_bytes));
-        match db.put(&key, &value) {
-            Ok(()) => model.insert(key, value),
-            Err(error) => break ((key, value), error),
-        };
-    };
-    println!("{} puts, and then: {error}", model.len());
-    assert!(is_full_disk(&error));
-    assert_fails!(db.put("more", ""), Stopped { .. });
+    let db = open()?;
+    db.delete(model.pop_first().unwrap().0)?;
+    assert!(db.put("more", "").is_err_and(|error| error.is_disk_full()));
     assert_holds(&db, &model);
-    assert!(db.close().is_err());
-    if let Err(error) = Db::open_with(&path, options.clone()) {
-        assert!(is_full_disk(&error), "{error}");
-    }
-
-    std::fs::remove_file(ballast)?;
-    let db = Db::open_with(&path, options)?;
-    model.extend(db.contains(&refused.0)?.then_some(refused));
-    assert_holds(&db, &model);
+    fs::remove_file(ballast)?;
+    eventually("the flush went on by itself", || db.stats().flushed_bytes > 0);
     db.put("more", "")?;
     Ok(db.verify()?)
-}
-
-fn is_full_disk(error: &Error) -> bool {
-    match error {
-        Error::Io { source, .. } => source.kind() == ErrorKind::StorageFull,
-        Error::Stopped { cause } => is_full_disk(cause),
-        _ => false,
-    }
 }

@@ -72,7 +72,8 @@ fn table(number: u64, version: u32, contents: &[u8], blocks_end: usize) -> Field
             frames.push(Field::Group(Wrap::Frame { table, min_len: len }, vec![block(body)]));
             blocks += 1;
         } else {
-            frames.push(parse(Wrap::Frame { table, min_len: 0 }, body, Parser::section));
+            frames
+                .push(parse(Wrap::Frame { table, min_len: 0 }, body, |body| body.section(version)));
         }
         offset += len;
     }
@@ -178,12 +179,16 @@ impl Parser<'_> {
         self.list(|log| log.file("wal", version));
         self.list(|keyspace| {
             keyspace.settings();
-            keyspace.list(|run| run.list(|entry| entry.table_entry(version)));
+            keyspace.list(|run| {
+                run.list(|entry| entry.table_entry(version));
+                run.varints((version > 1).into());
+            });
             if version > 1 {
                 keyspace.list(|value_file| value_file.file("values", version));
             }
         });
         if version > 1 {
+            self.list(|sealed_log| sealed_log.varints(2));
             self.list(Self::filter_settings);
             self.list(Self::trusted_time);
         }
@@ -193,6 +198,9 @@ impl Parser<'_> {
         self.file("table", version);
         self.varint();
         self.list(|filters_file| filters_file.file("filters", version));
+        if version > 1 {
+            self.list(Self::range);
+        }
     }
 
     fn file(&mut self, kind: &str, version: u32) {
@@ -227,12 +235,12 @@ impl Parser<'_> {
     fn write(&mut self) {
         let (kind, _keyspace) = (self.varint(), self.varint());
         match kind {
-            1 | 3 | 4 => (0..2).for_each(|_| self.bytes()),
+            1 | 3 | 4 | 6 => (0..2).for_each(|_| self.bytes()),
             2 => self.bytes(),
             5 => self.range(),
             _ => panic!("a write of kind {kind}"),
         }
-        self.varints((kind == 4).into());
+        self.varints(matches!(kind, 4 | 6).into());
     }
 
     fn version(&mut self) {
@@ -249,22 +257,22 @@ impl Parser<'_> {
         if flags & 0x40 != 0 { self.sized(value) } else { value(self) }
     }
 
-    fn section(&mut self) {
+    fn section(&mut self, version: u32) {
         match self.raw(3) {
-            [0, 0, 0] => self.properties(),
+            [0, 0, 0] => self.properties(version),
             [0, 0, 1] => self.list(Self::bytes),
             [0, 0, 2] => self.list(|fragment| {
                 fragment.range();
                 fragment.list(|sequence_number| sequence_number.varints(1));
             }),
-            [0, 0, 3] => (0..2).for_each(|_| self.saved_filter(&[1, 1])),
+            [0, 0, 3] => self.sketches(version),
             [0, 0, 4] => self.index(),
             [0, 0, 5] => self.filters(),
             marker => panic!("a section marked {marker:?}"),
         }
     }
 
-    fn properties(&mut self) {
+    fn properties(&mut self, version: u32) {
         self.sized(|label| {
             label.varint();
             label.settings();
@@ -272,6 +280,14 @@ impl Parser<'_> {
         self.varints(5);
         self.list(|quarter_expired_at| quarter_expired_at.varints(1));
         self.list(|value_file| value_file.varints(2));
+        self.varints((version > 1).into());
+    }
+
+    fn sketches(&mut self, version: u32) {
+        (0..2).for_each(|_| self.saved_filter(&[1, 1]));
+        if version > 1 {
+            self.list(Self::bytes);
+        }
     }
 
     fn index(&mut self) {

@@ -16,7 +16,7 @@ pub struct State {
     pub bytes: Vec<u8>,
     pub synced_bytes: usize,
     pub syncs: usize,
-    pub fails_writes: bool,
+    pub write_error: Option<io::ErrorKind>,
     pub fails_syncs: bool,
 }
 
@@ -46,8 +46,8 @@ impl SegmentFile for File {
     fn write_at(&mut self, at: u64, header: &[u8], payload: &[u8], _: Urgency) -> io::Result<()> {
         let mut state = self.state();
         assert_eq!(at, state.bytes.len() as u64);
-        if state.fails_writes {
-            return Err(io::ErrorKind::StorageFull.into());
+        if let Some(kind) = state.write_error {
+            return Err(kind.into());
         }
         state.bytes.extend([header, payload].concat());
         Ok(())

@@ -15,8 +15,8 @@ fn history(rng: &mut Rng, ends_synced: bool) -> History {
     let (log, mut files, mut payloads, mut synced) = (Log::new(segment), vec![file], vec![], 0);
     for left in (0..rng.usize(1..20)).rev() {
         if rng.u8(..8) == 0 {
-            let (file, segment) = File::segment(files.len() as u64);
-            log.rotate(segment).unwrap();
+            let (file, mut segment) = File::segment(files.len() as u64);
+            log.rotate(&mut segment).unwrap();
             files.push(file);
         }
         let payload = match rng.u8(..8) {

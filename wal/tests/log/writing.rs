@@ -49,27 +49,39 @@ fn a_failed_write_stops_appends_but_earlier_records_can_be_synced() {
     let log = Log::new(segment);
     assert!(log.append(b"", Relaxed).is_err(), "zeros must never pass for a record");
     log.append(b"earlier", Relaxed).unwrap();
-    file.state().fails_writes = true;
+    file.state().write_error = Some(std::io::ErrorKind::Other);
     assert!(log.append(b"refused", Relaxed).is_err());
-    file.state().fails_writes = false;
+    file.state().write_error = None;
 
-    assert!(log.append(b"later", Relaxed).is_err() && log.rotate(File::segment(1).1).is_err());
+    assert!(log.append(b"later", Relaxed).is_err() && log.rotate(&mut File::segment(1).1).is_err());
     log.sync().unwrap();
     assert_eq!(replayed(&[file.durable_bytes()]), [Ok(b"earlier".into())]);
 }
 
 #[test]
 fn a_sync_covers_ended_segments_unless_they_were_released() {
-    let [(first, segment), (second, next), (third, last)] = [0, 1, 2].map(File::segment);
+    let [(first, segment), (second, mut next), (third, mut last)] = [0, 1, 2].map(File::segment);
     let log = Log::new(segment);
     log.append(b"first", Relaxed).unwrap();
-    let through = log.rotate(next).unwrap();
+    let through = log.rotate(&mut next).unwrap();
     log.append(b"second", Relaxed).unwrap();
-    log.rotate(last).unwrap();
+    log.rotate(&mut last).unwrap();
     log.release(0, through);
     log.sync_through(through).unwrap();
     let syncs = || [&first, &second, &third].map(|file| file.state().syncs);
     assert_eq!(syncs(), [0, 0, 0]);
     log.sync().unwrap();
     assert_eq!(syncs(), [0, 1, 1]);
+}
+
+#[test]
+fn appends_go_on_after_one_that_found_the_disk_full() {
+    let (file, segment) = File::segment(0);
+    let log = Log::new(segment);
+    file.state().write_error = Some(std::io::ErrorKind::StorageFull);
+    assert!(log.append(b"refused", Relaxed).is_err());
+    file.state().write_error = None;
+    log.append(b"later", Relaxed).unwrap();
+    log.sync().unwrap();
+    assert_eq!(replayed(&[file.durable_bytes()]), [Ok(b"later".into())]);
 }

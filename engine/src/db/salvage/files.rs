@@ -8,15 +8,24 @@ use seekless_sstable::{
 };
 
 use super::Salvage;
-use crate::catalog::{LiveTable, LiveValues, TableFile, TableRecord};
+use crate::catalog::{LiveTable, LiveValues, TableFile, TableRecord, TableSlice};
 use crate::fs::{FileKind, FileName, FileRef, RANDOM_TABLE_ID, StoredFile};
 use crate::{Error, Result};
 
 pub(super) struct Rescued {
     /// What is left of the table, if anything is.
-    pub table: Option<Arc<LiveTable>>,
+    pub table: Option<TableSlice>,
     /// The ranges in which it has lost rows.
     pub lost: Vec<KeyRange>,
+}
+
+impl Rescued {
+    pub fn within(&self, bounds: &KeyRange) -> Self {
+        Self {
+            table: self.table.as_ref().and_then(|table| table.within(bounds)),
+            lost: self.lost.iter().map(|lost| lost.intersection(bounds)).collect(),
+        }
+    }
 }
 
 impl Salvage<'_> {
@@ -55,9 +64,12 @@ impl Salvage<'_> {
                 self.write_table(name, &repaired)?
             }
         };
-        let mut file = TableFile::open(stored)?;
+        let file = TableFile::open(stored)?;
         file.table.set_base_seq(entry.base_seq);
-        Ok(Rescued { table: Some(LiveTable::new(Arc::new(file), Default::default(), None)), lost })
+        Ok(Rescued {
+            table: Some(LiveTable::new(Arc::new(file), Default::default(), None).into()),
+            lost,
+        })
     }
 
     fn write_table(&self, name: FileName, bytes: &[u8]) -> Result<Arc<StoredFile>> {

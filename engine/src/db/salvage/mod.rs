@@ -8,6 +8,7 @@ mod report;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -19,8 +20,8 @@ use super::logs::Logs;
 use super::new_database::make_database;
 use crate::base::sync::Mutex;
 use crate::catalog::{
-    Catalog, Horizon, KeyspaceEntry, KeyspaceId, KeyspaceRecord, LiveTable, LiveValues, Manifest,
-    Run, Settings, StoredSettings, TableRecord, Tree,
+    Catalog, Horizon, KeyspaceEntry, KeyspaceId, KeyspaceRecord, LiveValues, Manifest, Run,
+    Settings, StoredSettings, TableRecord, TableSlice, Tree,
 };
 use crate::compaction::Flusher;
 use crate::fs::{FileKind, FileName, FileRef, Folder, MANIFEST};
@@ -77,7 +78,9 @@ impl Salvage<'_> {
             self.copy_values(listed.get(&number).copied().unwrap_or(FileRef::any(number)))?;
         }
         let (mut catalog, memtables) = match &manifest {
-            Some(manifest) => (self.follow(manifest)?, self.replay(&manifest.logs)?),
+            Some(manifest) => {
+                (self.follow(manifest)?, self.replay(&manifest.logs, &manifest.sealed_logs)?)
+            }
             None => self.guess()?,
         };
         let options = options.with_stored(catalog.filter_settings);
@@ -102,7 +105,7 @@ impl Salvage<'_> {
         for KeyspaceRecord { settings, runs: listed_runs, .. } in &manifest.keyspaces {
             let mut runs = Vec::new();
             for entries in listed_runs.iter().rev() {
-                let tables = self.rescue_run(settings, entries, &runs)?;
+                let tables = self.rescue_run(settings, &entries.tables, &runs)?;
                 runs.splice(0..0, into_runs(tables));
             }
             self.add_keyspace(&mut catalog, settings.clone(), runs);
@@ -116,8 +119,15 @@ impl Salvage<'_> {
         keyspace: &StoredSettings,
         entries: &[TableRecord],
         older: &[Arc<Run>],
-    ) -> Result<Vec<Arc<LiveTable>>> {
-        let rescued = entries.iter().map(|entry| self.rescue_table(entry));
+    ) -> Result<Vec<TableSlice>> {
+        let mut wholes = BTreeMap::<u64, Rescued>::new();
+        let rescued = entries.iter().map(|entry| {
+            let whole = match wholes.entry(entry.file.number) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(unknown) => unknown.insert(self.rescue_table(entry)?),
+            };
+            Ok(whole.within(entry.bounds.as_ref().unwrap_or(&KeyRange::all())))
+        });
         let rescued = rescued.collect::<Result<Vec<_>>>()?;
         for (index, Rescued { table, lost }) in rescued.iter().enumerate() {
             let name = FileKind::Table.numbered(entries[index].file.number);
@@ -125,7 +135,8 @@ impl Salvage<'_> {
             let room = room_between(&rescued[..index], &rescued[index + 1..]);
             // Operands may have lost the value under them, and a table's rows its range deletes.
             let may_mislead = keyspace.operator_name.is_some()
-                || (table.is_some() && lost.contains(&KeyRange::all()));
+                || (table.is_some()
+                    && lost.contains(entries[index].bounds.as_ref().unwrap_or(&KeyRange::all())));
             let ranges = lost.iter().map(|lost| lost.intersection(&room));
             for range in ranges.filter(|range| !range.is_empty()) {
                 let has_older = older.iter().any(|run| !run.overlapping(&range).is_empty());
@@ -138,9 +149,14 @@ impl Salvage<'_> {
 
     /// Without a manifest, rescues every table and log, and orders the tables by their labels.
     fn guess(&mut self) -> Result<(Catalog, MemtableSet)> {
-        let mut found = BTreeMap::<KeyspaceId, (StoredSettings, Vec<Arc<LiveTable>>)>::new();
+        let mut found = BTreeMap::<KeyspaceId, (StoredSettings, Vec<TableSlice>)>::new();
         for number in self.numbers(FileKind::Table).into_iter().rev() {
-            let entry = TableRecord { file: FileRef::any(number), base_seq: 0, filters_file: None };
+            let entry = TableRecord {
+                file: FileRef::any(number),
+                base_seq: 0,
+                filters_file: None,
+                bounds: None,
+            };
             if let Some(table) = self.rescue_table(&entry)?.table {
                 let settings = match StoredSettings::from_label(&table.properties().label) {
                     Some((_, settings)) => settings,
@@ -160,7 +176,7 @@ impl Salvage<'_> {
             self.add_keyspace(&mut catalog, StoredSettings::new(id, DEFAULT_KEYSPACE), Vec::new());
         }
         let logs: Vec<_> = self.numbers(FileKind::Log).into_iter().map(FileRef::any).collect();
-        let memtables = self.replay(&logs)?;
+        let memtables = self.replay(&logs, &BTreeMap::new())?;
         for (id, _) in memtables.memtables() {
             let settings = StoredSettings::new(id, &format!("keyspace-{id}"));
             self.add_keyspace(&mut catalog, settings, Vec::new());
@@ -171,9 +187,9 @@ impl Salvage<'_> {
     }
 
     /// The writes of every intact record in `logs`.
-    fn replay(&mut self, logs: &[FileRef]) -> Result<MemtableSet> {
+    fn replay(&mut self, logs: &[FileRef], sealed: &BTreeMap<u64, u64>) -> Result<MemtableSet> {
         let (mut memtables, mut is_damaged) = (MemtableSet::default(), false);
-        Logs::read(self.damaged, logs).for_each_record(UNUSED_KEYSPACE_ID, |record| {
+        Logs::read(self.damaged, logs, sealed).for_each_record(UNUSED_KEYSPACE_ID, |record| {
             match record {
                 Ok(record) => {
                     self.report.log_records += 1;
@@ -218,12 +234,11 @@ fn room_between(before: &[Rescued], after: &[Rescued]) -> KeyRange {
 }
 
 /// Packs `tables`, given newest first, into runs: each goes under every newer one that it overlaps.
-fn into_runs(tables: Vec<Arc<LiveTable>>) -> Vec<Arc<Run>> {
-    let mut runs: Vec<Vec<Arc<LiveTable>>> = Vec::new();
+fn into_runs(tables: Vec<TableSlice>) -> Vec<Arc<Run>> {
+    let mut runs: Vec<Vec<TableSlice>> = Vec::new();
     for table in tables {
-        let overlaps = |run: &Vec<Arc<LiveTable>>| {
-            run.iter().any(|other| other.range().overlaps(table.range()))
-        };
+        let overlaps =
+            |run: &Vec<TableSlice>| run.iter().any(|other| other.range().overlaps(table.range()));
         let depth = runs.iter().rposition(overlaps).map_or(0, |depth| depth + 1);
         runs.resize(runs.len().max(depth + 1), Vec::new());
         runs[depth].push(table);

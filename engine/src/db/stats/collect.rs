@@ -7,7 +7,7 @@ use seekless_filter::sizing::blocked_rate;
 
 use super::{FilterStats, KeyspaceStats, RunStats, Stats, TableStats, ratio};
 use crate::base::counters::Counts;
-use crate::catalog::{KeyspaceEntry, LiveTable, Run};
+use crate::catalog::{KeyspaceEntry, LiveTable, Run, UsedValues};
 use crate::compaction::debt_bytes;
 use crate::db::{Engine, Role};
 
@@ -61,8 +61,7 @@ fn keyspace_stats(entry: &KeyspaceEntry) -> KeyspaceStats {
     let filters: Vec<_> =
         runs.iter().flat_map(|run| &run.tables).map(|table| &table.filter).collect();
     let values = entry.tree.values.values();
-    let garbage =
-        values.clone().map(|used| used.file.values.values_bytes().saturating_sub(used.used_bytes));
+    let garbage = values.clone().map(UsedValues::unused_bytes);
     let rates = runs.iter().map(|run| run.filter.predicted_rate);
     let errors = counts.false_positives;
     let errors_with = |memory_factor| scaled_false_positives(errors, &filters, memory_factor);
@@ -103,8 +102,8 @@ fn scaled_false_positives(
 }
 
 fn run_stats(run: &Run) -> RunStats {
-    let tables: Vec<_> = run.tables.iter().map(table_stats).collect();
-    let counts = run.tables.iter().map(|table| table.counters.total()).sum();
+    let tables: Vec<_> = run.whole_tables().map(table_stats).collect();
+    let counts = run.whole_tables().map(|table| table.counters.total()).sum();
     RunStats {
         size_bytes: tables.iter().map(|table| table.size_bytes).sum(),
         filter: combined(&tables.iter().map(|table| &table.filter).collect::<Vec<_>>())

@@ -7,7 +7,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, linkat, openat, renameat, statat, unlinkat};
+use rustix::fs::{
+    AtFlags, CWD, Dir, Mode, OFlags, fstatvfs, linkat, openat, renameat, statat, unlinkat,
+};
 use rustix::io::retry_on_intr;
 
 use super::file::OsFile;
@@ -70,6 +72,13 @@ impl Directory for OsDirectory {
         self.folder.sync_all()
     }
 
+    /// Some file systems in user space say that they have no size at all.
+    fn free_bytes(&self) -> Option<u64> {
+        let disk =
+            retry_on_intr(|| fstatvfs(&self.folder)).ok().filter(|disk| disk.f_blocks > 0)?;
+        Some(disk.f_bavail.saturating_mul(disk.f_frsize))
+    }
+
     /// Locks the folder itself where it can, so there is no lock file to delete by mistake. A
     /// network file system tells other machines only of a lock on a file.
     fn lock(self: Arc<Self>) -> io::Result<FolderLock> {
@@ -86,6 +95,10 @@ impl Directory for OsDirectory {
 
     fn open(&self, name: &str) -> io::Result<Arc<dyn ReadFile>> {
         Ok(self.wrap(self.open_file(name, OFlags::RDONLY)?))
+    }
+
+    fn open_for_writing(&self, name: &str) -> io::Result<Arc<dyn WriteFile>> {
+        Ok(self.wrap(self.open_file(name, OFlags::RDWR)?))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {

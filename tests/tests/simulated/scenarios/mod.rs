@@ -1,8 +1,10 @@
 //! Faults that other engines have had, each told as its own story.
 
 mod disk;
+mod full_disk;
 mod readers;
 mod slow_syncs;
+mod space;
 mod time;
 mod upgrade;
 mod writers;

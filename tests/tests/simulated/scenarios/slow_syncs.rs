@@ -98,3 +98,28 @@ fn a_relaxed_write_does_not_show_the_durable_one_before_it_too_soon() -> Outcome
     assert!(db.contains("later")?);
     Ok(())
 }
+
+#[test]
+fn a_transaction_that_finds_a_lease_expired_sees_the_commit_that_relied_on_it() -> Outcome {
+    let simulation = Simulation::new(0);
+    let db = open(&simulation, PowerLoss)?;
+    db.put_with_ttl("lease", "held", Duration::from_secs(10))?;
+    let mut holder = db.transaction();
+    assert!(holder.contains(&db, "lease")?);
+    holder.put(&db, "work", "done under the lease");
+    simulation.before_syncs(|_| pause_point());
+    let slow_sync = Paused::start(move || holder.commit().unwrap());
+
+    simulation.advance(Duration::from_secs(11));
+    assert!(!db.contains("lease")?);
+    let (sender, begun) = mpsc::channel();
+    let observer = thread::spawn(move || -> Outcome<_> {
+        let observer = db.transaction();
+        sender.send(())?;
+        Ok((observer.contains(&db, "lease")?, observer.contains(&db, "work")?))
+    });
+    let _ = begun.recv_timeout(HEAD_START);
+    drop(slow_sync);
+    assert_eq!(observer.join().unwrap()?, (false, true));
+    Ok(())
+}
