@@ -20,9 +20,10 @@ impl Cache {
             return Ok(object);
         }
         let object = fetch();
-        match self.seen.contains(key)? {
-            true => self.objects.put_with_ttl(key, &object, 24 * HOUR)?,
-            false => self.seen.put_with_ttl(key, "", HOUR)?,
+        if self.seen.contains(key)? {
+            self.objects.put_with_ttl(key, &object, 24 * HOUR)?
+        } else {
+            self.seen.put_with_ttl(key, "", HOUR)?
         }
         Ok(object.into())
     }

@@ -64,11 +64,12 @@ impl Properties {
         };
         let mut separated = properties.separated_bytes.values();
         let separated = separated.try_fold(0u64, |sum, &bytes| sum.checked_add(bytes));
-        match properties.deletes + properties.operands <= properties.keys
+        if properties.deletes + properties.operands <= properties.keys
             && separated.is_some_and(|sum| sum < COUNT_LIMIT)
         {
-            true => Ok(properties),
-            false => Err(Malformed("the table's counts contradict each other")),
+            Ok(properties)
+        } else {
+            Err(Malformed("the table's counts contradict each other"))
         }
     }
 }

@@ -181,10 +181,7 @@ impl Replay<'_> {
             });
             let in_this_segment =
                 records_after(id, bytes, offset).filter_map(|(_, header)| header.synced_to).max();
-            self.synced_to = match in_later_segment {
-                true => u64::MAX,
-                false => in_this_segment.unwrap_or(0),
-            };
+            self.synced_to = if in_later_segment { u64::MAX } else { in_this_segment.unwrap_or(0) };
         }
         self.synced_to > offset as u64
     }

@@ -244,7 +244,7 @@ impl Catalog {
                     let mut view = view.clone();
                     (view.tree, view.settings) = (entry.tree.clone(), entry.settings.clone());
                     view.memtables.retain(|memtable| is_listed(memtable.log));
-                    view.rewrites += 1;
+                    view.tree_version += 1;
                     view
                 });
             }

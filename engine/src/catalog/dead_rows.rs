@@ -41,13 +41,13 @@ impl DeadRows {
         let view = keyspace.view();
         let keys_in_memory: u64 = view.memtables.iter().map(|memtable| memtable.rows.keys()).sum();
         let mut total = keyspace.dead_rows.lock();
-        let jobs_before = total.jobs_in_tables();
+        let jobs_before = total.compactions_paid_for();
         total.in_memory += self.in_memory;
         total.in_tables += self.in_tables;
         if let Some(range) = self.range {
             total.widen(range);
         }
-        let wants_compaction = total.jobs_in_tables() > jobs_before;
+        let wants_compaction = total.compactions_paid_for() > jobs_before;
         let wants_flush = total.in_memory >= DEAD_ROWS_PER_JOB.max(keys_in_memory * 8);
         if wants_flush {
             total.in_memory = 0;
@@ -62,7 +62,7 @@ impl DeadRows {
     }
 
     /// How many compactions could have run in the time spent passing rows in tables.
-    pub fn jobs_in_tables(&self) -> u64 {
+    pub fn compactions_paid_for(&self) -> u64 {
         self.in_tables / DEAD_ROWS_PER_JOB
     }
 

@@ -23,7 +23,7 @@ pub(crate) struct View {
     pub tree: Arc<Tree>,
     pub settings: Arc<Settings>,
     /// How many flushes and compactions have changed the keyspace since it was opened.
-    pub rewrites: u64,
+    pub tree_version: u64,
     /// Why the keyspace can no longer be used, once it is dropped or the database is closed.
     gone: Option<Box<Error>>,
     superseded: AtomicBool,
@@ -35,7 +35,7 @@ impl View {
             memtables: SmallVec::new(),
             tree,
             settings,
-            rewrites: 0,
+            tree_version: 0,
             gone: None,
             superseded: AtomicBool::new(false),
         }
@@ -75,7 +75,7 @@ impl Clone for View {
     fn clone(&self) -> Self {
         Self {
             memtables: self.memtables.clone(),
-            rewrites: self.rewrites,
+            tree_version: self.tree_version,
             gone: self.gone.clone(),
             ..Self::new(self.settings.clone(), self.tree.clone())
         }
@@ -151,9 +151,6 @@ impl KeyspaceState {
     /// Fails if the keyspace was dropped. It is cheaper than checking the view.
     #[inline]
     pub fn check(&self) -> Result<()> {
-        match self.gone.load(Acquire) {
-            true => self.view().check(),
-            false => Ok(()),
-        }
+        if self.gone.load(Acquire) { self.view().check() } else { Ok(()) }
     }
 }

@@ -201,7 +201,7 @@ fn has_other_rule(table: &LiveTable, rule: Option<PrefixRule>, bits: f64) -> boo
 }
 
 impl BloomRebuild {
-    pub fn run(self, store: &Store, control: &dyn JobControl) -> Result<()> {
+    pub fn execute(self, store: &Store, control: &dyn JobControl) -> Result<()> {
         let mut rebuilt = BTreeMap::new();
         for table in &self.tables {
             let table = self.rebuild(store, table)?;

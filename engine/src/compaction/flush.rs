@@ -106,9 +106,9 @@ impl<'a> Flusher<'a> {
                 filter: None,
             },
             relocated: &BTreeSet::new(),
-            abandon: None,
+            stop_on_close: None,
             control: self.control,
         };
-        rewrite.run(&target, 1)
+        rewrite.execute(&target, 1)
     }
 }

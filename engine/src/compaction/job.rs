@@ -17,7 +17,7 @@ use crate::{Error, Result};
 const MIN_PART_BYTES: u64 = 4 << 20;
 
 impl Compaction {
-    pub fn run(self, store: &Store, control: &dyn JobControl) -> Result<()> {
+    pub fn execute(self, store: &Store, control: &dyn JobControl) -> Result<()> {
         let keyspace = &self.entry.state;
         keyspace.dead_rows.lock().forget_tables();
         let older = &self.entry.tree.runs[self.runs.end..];
@@ -78,14 +78,14 @@ impl Compaction {
                 filter: settings.compaction_filter.as_ref(),
             },
             relocated,
-            abandon: Some(&store.status),
+            stop_on_close: Some(&store.status),
             control,
         };
         let input_bytes: u64 = inputs.iter().map(|run| run.table_bytes).sum();
         let parts = input_bytes / target.table_bytes.max(MIN_PART_BYTES);
         let loan =
             control.and_then(|control| control.borrow_threads((parts as usize).saturating_sub(1)));
-        rewrite.run(&target, threads_with(loan.as_ref()))
+        rewrite.execute(&target, threads_with(loan.as_ref()))
     }
 
     /// The share of filter memory that the oldest of its runs will be due.

@@ -12,7 +12,7 @@ use crate::{MergeOperator, Result, Verdict};
 
 /// One version of the key that is being rewritten.
 #[derive(Clone)]
-pub(super) struct Entry<'a> {
+pub(super) struct PendingVersion<'a> {
     pub version: Version<'a>,
     pub origin: Option<&'a LiveTable>,
     /// Stands for a range delete, which is stored apart from the rows.
@@ -22,9 +22,9 @@ pub(super) struct Entry<'a> {
 }
 
 /// Newest first.
-pub(super) type Entries<'a> = SmallVec<[Entry<'a>; 2]>;
+pub(super) type PendingVersions<'a> = SmallVec<[PendingVersion<'a>; 2]>;
 
-impl<'a> Entry<'a> {
+impl<'a> PendingVersion<'a> {
     #[inline]
     pub fn new(version: Version<'a>, origin: Option<&'a LiveTable>) -> Self {
         Self { version, origin, is_range_delete: false, new_value: None }
@@ -57,11 +57,11 @@ pub(super) struct Retention<'a> {
 impl Retention<'_> {
     /// Leaves in `stack` the versions of `key` to store.
     #[inline]
-    pub fn retain(&self, key: &[u8], stack: &mut Entries<'_>) -> Result<()> {
-        for entry in stack.iter_mut() {
+    pub fn retain(&self, key: &[u8], stack: &mut PendingVersions<'_>) -> Result<()> {
+        for pending in stack.iter_mut() {
             // The delete still hides any older value.
-            if entry.version.expires_at.is_some_and(|at| at <= self.now) {
-                entry.make_delete();
+            if pending.version.expires_at.is_some_and(|at| at <= self.now) {
+                pending.make_delete();
             }
         }
         if stack.len() > 1 || stack.iter().any(|only| only.version.kind != Kind::Put) {
@@ -70,11 +70,11 @@ impl Retention<'_> {
         if let (Some(filter), Some(newest)) = (self.filter, stack.first_mut()) {
             self.apply_filter(filter, key, newest)?;
         }
-        for entry in stack.iter_mut() {
-            entry.version.seq = self.horizon.stored_seq(entry.version.seq);
+        for pending in stack.iter_mut() {
+            pending.version.seq = self.horizon.stored_seq(pending.version.seq);
         }
         // A delete with nothing under it stays only for a transaction to find its conflict.
-        let is_needless = |last: &Entry<'_>| {
+        let is_needless = |last: &PendingVersion<'_>| {
             last.version.kind == Kind::Delete && !self.horizon.may_conflict(last.version.seq)
         };
         while self.is_bottom && stack.last().is_some_and(is_needless) {
@@ -90,13 +90,14 @@ impl Retention<'_> {
         seqs.retain(|seq| *seq != 0 || !self.is_bottom);
     }
 
-    fn collapse_stripes(&self, key: &[u8], stack: &mut Entries<'_>) -> Result<()> {
+    fn collapse_stripes(&self, key: &[u8], stack: &mut PendingVersions<'_>) -> Result<()> {
         let all = std::mem::take(stack);
-        let same_stripe =
-            |a: &Entry<'_>, b: &Entry<'_>| self.horizon.same_stripe(a.version.seq, b.version.seq);
+        let same_stripe = |a: &PendingVersion<'_>, b: &PendingVersion<'_>| {
+            self.horizon.same_stripe(a.version.seq, b.version.seq)
+        };
         let mut stripes = all.chunk_by(same_stripe).peekable();
         while let Some(stripe) = stripes.next() {
-            let merges = stripe.iter().take_while(|entry| entry.version.kind == Kind::Merge);
+            let merges = stripe.iter().take_while(|pending| pending.version.kind == Kind::Merge);
             let (operands, below) = stripe.split_at(merges.count());
             let base = below.first();
             let is_grounded = match base {
@@ -126,10 +127,10 @@ impl Retention<'_> {
     fn merge<'e>(
         &self,
         key: &[u8],
-        operands: &[Entry<'e>],
-        base: Option<&Entry<'e>>,
+        operands: &[PendingVersion<'e>],
+        base: Option<&PendingVersion<'e>>,
         kind: Kind,
-    ) -> Result<Option<Entry<'e>>> {
+    ) -> Result<Option<PendingVersion<'e>>> {
         let (Some(operator), Some(newest)) = (self.operator, operands.first()) else {
             return Ok(None);
         };
@@ -139,9 +140,9 @@ impl Retention<'_> {
         let loaded: Vec<Bytes> = loaded.collect::<Result<_>>()?;
         let operands: Vec<&[u8]> = loaded.iter().map(|operand| &operand[..]).collect();
         let merged = operator.apply(key, base.as_deref(), &operands).ok();
-        Ok(merged.map(|value| Entry {
+        Ok(merged.map(|value| PendingVersion {
             new_value: Some(value),
-            ..Entry::new(Version { kind, ..newest.version }, None)
+            ..PendingVersion::new(Version { kind, ..newest.version }, None)
         }))
     }
 
@@ -149,7 +150,7 @@ impl Retention<'_> {
         &self,
         filter: &CompactionFilter,
         key: &[u8],
-        newest: &mut Entry<'_>,
+        newest: &mut PendingVersion<'_>,
     ) -> Result<()> {
         if newest.version.kind == Kind::Put && self.horizon.no_snapshot_sees(newest.version.seq) {
             match (filter.0)(key, &self.load(newest)?) {
@@ -164,9 +165,9 @@ impl Retention<'_> {
         Ok(())
     }
 
-    pub fn load(&self, entry: &Entry<'_>) -> Result<Bytes> {
+    pub fn load(&self, pending: &PendingVersion<'_>) -> Result<Bytes> {
         let mut value = Bytes::default();
-        self.tree.load(&entry.current(), entry.origin, &mut value)?;
+        self.tree.load(&pending.current(), pending.origin, &mut value)?;
         Ok(value)
     }
 }

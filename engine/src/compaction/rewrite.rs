@@ -7,7 +7,7 @@ use std::ops::Bound::{Excluded, Included, Unbounded};
 use seekless_sstable::{Form, KeyRange, Kind, RangeDeletes, Seq, TableCursor, Version};
 use smallvec::SmallVec;
 
-use super::retain::{Entries, Entry, Retention};
+use super::retain::{PendingVersion, PendingVersions, Retention};
 use super::{JobControl, NewRun, RunWriter, Target};
 use crate::base::status::Status;
 use crate::base::task::in_parallel;
@@ -28,7 +28,7 @@ pub(super) struct Rewrite<'a> {
     /// The value files whose values move to a new one.
     pub relocated: &'a BTreeSet<u64>,
     /// Given if the work is to be dropped when the database closes.
-    pub abandon: Option<&'a Status>,
+    pub stop_on_close: Option<&'a Status>,
     /// `None` for work that a caller does for itself.
     pub control: Option<&'a dyn JobControl>,
 }
@@ -50,10 +50,11 @@ struct Progress {
 
 impl Rewrite<'_> {
     /// Rewrites every key, in up to `threads` ranges of like size side by side.
-    pub fn run(&self, target: &Target, threads: usize) -> Result<NewRun> {
+    pub fn execute(&self, target: &Target, threads: usize) -> Result<NewRun> {
         let ranges = self.cut(threads);
         let mut whole = Part { run: NewRun::default(), rows_read: 0 };
-        for part in in_parallel(threads, &ranges, |range| self.run_part(target.clone(), range)) {
+        for part in in_parallel(threads, &ranges, |range| self.execute_part(target.clone(), range))
+        {
             let part = part?;
             whole.run = whole.run.followed_by(part.run);
             whole.rows_read += part.rows_read;
@@ -78,7 +79,7 @@ impl Rewrite<'_> {
         Ok(whole.run)
     }
 
-    fn run_part(&self, target: Target, range: &KeyRange) -> Result<Part> {
+    fn execute_part(&self, target: Target, range: &KeyRange) -> Result<Part> {
         let mut writer = RunWriter::new(target, self.range_deletes().clipped(range));
         let mut merged = MergingCursor::new(self.levels, Seq::MAX, range, &[]);
         let has_range_deletes = self.levels.has_range_deletes();
@@ -88,28 +89,30 @@ impl Rewrite<'_> {
         merged.seek(Some(&range.start), true)?;
         while let Some(newest) = merged.newest().filter(|newest| range.end.is_after(newest.key())) {
             let key = newest.key();
-            let mut stack = Entries::new();
+            let mut stack = PendingVersions::new();
             if has_range_deletes && self.levels.covering(key).next().is_some() {
                 self.gather_with_range_deletes(&merged, key, &mut stack)?;
             } else {
                 self.gather(&merged, &mut stack, |_| {})?;
             }
             self.retention.retain(key, &mut stack)?;
-            for entry in &mut stack {
-                self.relocate(entry)?;
-                progress.work_bytes += entry.current().bytes.len();
+            for pending in &mut stack {
+                self.relocate(pending)?;
+                progress.work_bytes += pending.current().bytes.len();
             }
             match &stack[..] {
                 [] => {}
                 [only] => writer.add(key, &[only.current()])?,
-                all => writer.add(key, &all.iter().map(Entry::current).collect::<Vec<_>>())?,
+                all => {
+                    writer.add(key, &all.iter().map(PendingVersion::current).collect::<Vec<_>>())?
+                }
             }
             rows_read += merged.current().len() as u64;
             rows_kept += u64::from(!stack.is_empty());
             drop(stack);
             progress.work_bytes += key.len() + 16;
             if progress.work_bytes >= progress.next_look_bytes {
-                self.look_up_from_work(&mut progress, writer.size_bytes())?;
+                self.pace_and_check_open(&mut progress, writer.size_bytes())?;
             }
             merged.advance()?;
         }
@@ -123,10 +126,10 @@ impl Rewrite<'_> {
     }
 
     #[cold]
-    fn look_up_from_work(&self, progress: &mut Progress, written_bytes: u64) -> Result<()> {
+    fn pace_and_check_open(&self, progress: &mut Progress, written_bytes: u64) -> Result<()> {
         progress.next_look_bytes = progress.work_bytes + PACE_BYTES;
         self.pace(progress, written_bytes);
-        match self.abandon {
+        match self.stop_on_close {
             Some(status) if progress.work_bytes > MIN_ABANDONED_BYTES => status.check_open(),
             _ => Ok(()),
         }
@@ -161,18 +164,19 @@ impl Rewrite<'_> {
     fn gather<'m>(
         &self,
         merged: &'m MergingCursor,
-        stack: &mut Entries<'m>,
+        stack: &mut PendingVersions<'m>,
         mut note_level: impl FnMut(usize),
     ) -> Result<()> {
         for input in merged.current() {
             for version in input.versions() {
                 let version = version.map_err(|error| read_error(input.table(), error))?;
-                let is_replaced = stack.last().is_some_and(|Entry { version: newer, .. }| {
-                    newer.kind != Kind::Merge
-                        && self.retention.horizon.same_stripe(newer.seq, version.seq)
-                });
+                let is_replaced =
+                    stack.last().is_some_and(|PendingVersion { version: newer, .. }| {
+                        newer.kind != Kind::Merge
+                            && self.retention.horizon.same_stripe(newer.seq, version.seq)
+                    });
                 if !is_replaced {
-                    stack.push(Entry::new(version, input.table()));
+                    stack.push(PendingVersion::new(version, input.table()));
                     note_level(input.level);
                 }
             }
@@ -186,29 +190,29 @@ impl Rewrite<'_> {
         &self,
         merged: &'m MergingCursor,
         key: &[u8],
-        stack: &mut Entries<'m>,
+        stack: &mut PendingVersions<'m>,
     ) -> Result<()> {
         let mut levels = SmallVec::<[usize; 4]>::new();
         self.gather(merged, stack, |level| levels.push(level))?;
-        let mut ranked: SmallVec<[_; 4]> = levels.into_iter().zip(stack.drain(..)).collect();
+        let mut by_level: SmallVec<[_; 4]> = levels.into_iter().zip(stack.drain(..)).collect();
         for (level, fragment) in self.levels.covering(key) {
-            ranked.extend(fragment.seqs.iter().map(|&seq| {
-                let mut delete = Entry::new(Version::delete(seq), None);
+            by_level.extend(fragment.seqs.iter().map(|&seq| {
+                let mut delete = PendingVersion::new(Version::delete(seq), None);
                 delete.is_range_delete = true;
                 (level, delete)
             }));
         }
-        ranked.sort_by_key(|(level, entry)| (*level, Reverse(entry.version.seq)));
-        stack.extend(ranked.into_iter().map(|(_, entry)| entry));
+        by_level.sort_by_key(|(level, pending)| (*level, Reverse(pending.version.seq)));
+        stack.extend(by_level.into_iter().map(|(_, pending)| pending));
         Ok(())
     }
 
     #[inline]
-    fn relocate(&self, entry: &mut Entry<'_>) -> Result<()> {
-        if let Form::Separated = entry.current().form {
-            let (pointer, _) = self.retention.tree.follow(entry.version.bytes, entry.origin)?;
+    fn relocate(&self, pending: &mut PendingVersion<'_>) -> Result<()> {
+        if let Form::Separated = pending.current().form {
+            let (pointer, _) = self.retention.tree.follow(pending.version.bytes, pending.origin)?;
             if self.relocated.contains(&pointer.file) {
-                entry.new_value = Some(self.retention.load(entry)?.into_vec());
+                pending.new_value = Some(self.retention.load(pending)?.into_vec());
             }
         }
         Ok(())

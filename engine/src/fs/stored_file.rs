@@ -135,9 +135,10 @@ impl StoredFile {
     }
 
     fn if_missing(&self, error: Error) -> Error {
-        match error.is_io(ErrorKind::NotFound) {
-            true => Error::corrupt(&self.path, 0, "the file is missing"),
-            false => error,
+        if error.is_io(ErrorKind::NotFound) {
+            Error::corrupt(&self.path, 0, "the file is missing")
+        } else {
+            error
         }
     }
 }

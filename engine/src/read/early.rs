@@ -12,7 +12,7 @@ pub(crate) struct EarlyRead {
     /// `None` unless it was asked for. It means nothing if the key does not exist.
     pub value: Option<Bytes>,
     seq: Seq,
-    rewrites: u64,
+    tree_version: u64,
     time: Option<Arc<FixedTime>>,
 }
 
@@ -24,7 +24,7 @@ impl EarlyRead {
             resolution: reader.resolve(key, value.as_mut())?,
             value,
             seq: reader.seq,
-            rewrites: reader.view.rewrites,
+            tree_version: reader.view.tree_version,
             time: reader.time.clone(),
         })
     }
@@ -43,7 +43,7 @@ impl EarlyRead {
         };
         is_on_time
             && latest.view.check().is_ok()
-            && latest.view.rewrites == self.rewrites
+            && latest.view.tree_version == self.tree_version
             && !written_since::key_in_memtables(key, self.seq, latest.view.levels())
     }
 }

@@ -16,8 +16,8 @@ use crate::catalog::KeyspaceState;
 /// What a commit relies on that can change with no write.
 pub(crate) struct Premises {
     pub time: Arc<FixedTime>,
-    /// Keyspaces, each with its view's count of rewrites.
-    pub rewrites: Vec<(Arc<KeyspaceState>, u64)>,
+    /// Keyspaces, each with its view's tree version.
+    pub tree_versions: Vec<(Arc<KeyspaceState>, u64)>,
 }
 
 impl Premises {
@@ -26,7 +26,9 @@ impl Premises {
     }
 
     pub fn has_same_tables(&self) -> bool {
-        self.rewrites.iter().all(|(keyspace, rewrites)| keyspace.view().rewrites == *rewrites)
+        self.tree_versions
+            .iter()
+            .all(|(keyspace, version)| keyspace.view().tree_version == *version)
     }
 }
 

@@ -83,7 +83,7 @@ impl ReadSet {
         })
     }
 
-    /// Whether [`is_overwritten`](Self::is_overwritten) and [`is_rewritten`](Self::is_rewritten)
+    /// Whether [`is_overwritten`](Self::is_overwritten) and [`is_changed_by_filter`](Self::is_changed_by_filter)
     /// need only a few lookups in memory.
     pub fn is_quick_to_check(&self) -> bool {
         self.keyspaces.iter().all(|reads| {
@@ -91,7 +91,10 @@ impl ReadSet {
             reads.ranges.is_empty()
                 && reads.keys.len() <= MAX_QUICK_KEYS
                 && view.tree.runs.iter().all(|run| run.max_seq <= self.seq)
-                && reads.pinned.as_ref().is_none_or(|pinned| pinned.rewrites == view.rewrites)
+                && reads
+                    .pinned
+                    .as_ref()
+                    .is_none_or(|pinned| pinned.tree_version == view.tree_version)
         })
     }
 
@@ -119,14 +122,14 @@ impl ReadSet {
 
     /// Whether a compaction has changed any of it. That leaves no sequence number to go by, so the
     /// rows are compared. If they cannot be read, the next attempt meets the error itself.
-    pub fn is_rewritten(&self, store: &Store) -> bool {
+    pub fn is_changed_by_filter(&self, store: &Store) -> bool {
         self.keyspaces.iter().any(|reads| {
             let now = || Reader {
                 time: Some(FixedTime::new(self.time.now())),
                 ..Reader::at(store, &reads.keyspace, self.seq)
             };
             reads.pinned.as_ref().is_some_and(|pinned| {
-                pinned.rewrites != reads.keyspace.view().rewrites
+                pinned.tree_version != reads.keyspace.view().tree_version
                     && !reads.are_alike(|| now().through(pinned.clone()), now).unwrap_or(false)
             })
         })
@@ -135,9 +138,10 @@ impl ReadSet {
     /// `None` if only a write could change what was read.
     pub fn premises(&self) -> Option<Premises> {
         let pinned = self.keyspaces.iter().filter(|reads| reads.pinned.is_some());
-        let rewrites: Vec<_> =
-            pinned.map(|reads| (reads.keyspace.clone(), reads.keyspace.view().rewrites)).collect();
-        (!rewrites.is_empty()).then(|| Premises { time: self.time.clone(), rewrites })
+        let tree_versions: Vec<_> = pinned
+            .map(|reads| (reads.keyspace.clone(), reads.keyspace.view().tree_version))
+            .collect();
+        (!tree_versions.is_empty()).then(|| Premises { time: self.time.clone(), tree_versions })
     }
 }
 

@@ -162,8 +162,8 @@ impl Scheduler {
     ) -> Result<()> {
         match job {
             Job::Flush(work) => work(control).inspect_err(|_| *unfinished_flush = Some(work)),
-            Job::Compaction(job) => job.run(&self.store, control),
-            Job::BloomRebuild(job) => job.run(&self.store, control),
+            Job::Compaction(job) => job.execute(&self.store, control),
+            Job::BloomRebuild(job) => job.execute(&self.store, control),
             Job::DeleteObsoleteFiles => {
                 self.store.delete_obsolete_files();
                 Ok(())

@@ -33,19 +33,19 @@ struct Settled {
     tree: Weak<Tree>,
     settings: Weak<Settings>,
     effort: Effort,
-    dead_row_jobs: u64,
+    compactions_paid_for: u64,
     /// The oldest number that any reader saw, if a snapshot keeps garbage.
     held_at_seq: Option<Seq>,
     next_expiry: Option<Timestamp>,
 }
 
 impl Settled {
-    fn new(entry: &KeyspaceEntry, planner: &Planner<'_>, dead_row_jobs: u64) -> Self {
+    fn new(entry: &KeyspaceEntry, planner: &Planner<'_>, compactions_paid_for: u64) -> Self {
         Self {
             tree: Arc::downgrade(&entry.tree),
             settings: Arc::downgrade(&entry.settings),
             effort: planner.effort,
-            dead_row_jobs,
+            compactions_paid_for,
             held_at_seq: planner.waits_for_snapshots(entry).then_some(planner.oldest_seq),
             next_expiry: planner.next_expiry(entry),
         }
@@ -57,7 +57,7 @@ impl Settled {
             && self.effort >= planner.effort
             // With the utmost effort, the memtables count too.
             && planner.effort < Effort::Utmost
-            && self.dead_row_jobs == entry.state.dead_rows.lock().jobs_in_tables()
+            && self.compactions_paid_for == entry.state.dead_rows.lock().compactions_paid_for()
             && self.held_at_seq.is_none_or(|seq| seq == planner.oldest_seq)
             && self.next_expiry.is_none_or(|time| planner.now < time)
     }
@@ -92,7 +92,7 @@ impl Plans {
         let has_budget = general.options.filters.budget_bytes.is_some();
         for entry in entries {
             let planner = planner_for(entry);
-            let dead_row_jobs = entry.state.dead_rows.lock().jobs_in_tables();
+            let compactions_paid_for = entry.state.dead_rows.lock().compactions_paid_for();
             let job = planner.plan(entry);
             let is_in_use = entry.tree.runs.iter().any(|run| planner.claimed.contains(&run.id));
             let is_behind = job.is_some() || is_in_use;
@@ -110,7 +110,7 @@ impl Plans {
             {
                 return Some(Job::BloomRebuild(job));
             }
-            self.0.insert(entry.state.id, Settled::new(entry, &planner, dead_row_jobs));
+            self.0.insert(entry.state.id, Settled::new(entry, &planner, compactions_paid_for));
         }
         let all = has_budget.then(|| catalog.keyspaces.values())?;
         general.plan_bloom_rebuild(catalog, all).map(Job::BloomRebuild)

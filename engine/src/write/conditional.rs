@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{MergeReads, Op, WriteBatch, WriteLock, Writer, WriterState};
+use super::{LockedWriter, MergeReads, Op, WriteBatch, Writer, WriterState};
 use crate::catalog::KeyspaceState;
 use crate::read::{EarlyRead, Premises, ReadSet, Reader};
 use crate::{Durability, Error, Result};
@@ -43,7 +43,7 @@ impl Writer {
         let checked =
             if reads.is_quick_to_check() { None } else { Some(self.validate_early(&validation)?) };
 
-        let still_holds = |lock: &mut WriteLock<'_>| {
+        let still_holds = |lock: &mut LockedWriter<'_>| {
             lock.state.validations.retain(|other| !Arc::ptr_eq(other, &validation));
             reads.check_keyspaces_exist()?;
             let is_overwritten = match &checked {
@@ -53,7 +53,7 @@ impl Writer {
             let has_same_tables = checked.iter().flatten().any(Premises::has_same_tables);
             let has_changed_unwritten = can_change_unwritten
                 && (!reads.time.is_valid_at(lock.now())
-                    || (!has_same_tables && reads.is_rewritten(&self.store)));
+                    || (!has_same_tables && reads.is_changed_by_filter(&self.store)));
             Ok(!is_overwritten && !has_changed_unwritten)
         };
         self.commits_in_flight.during(reads.premises(), || {
@@ -74,7 +74,7 @@ impl Writer {
         let has_writes = state.memtables.last_seq > reads.seq;
         drop(state);
         let premises = reads.premises();
-        if (has_writes && reads.is_overwritten()?) || reads.is_rewritten(&self.store) {
+        if (has_writes && reads.is_overwritten()?) || reads.is_changed_by_filter(&self.store) {
             validation.is_overwritten.store(true, Relaxed);
         }
         Ok(premises)
@@ -92,7 +92,7 @@ impl Writer {
         self.admit(std::slice::from_ref(keyspace), op.max_encoded_len(), op.effect())?;
         let reader = Reader::now(&self.store, keyspace).at_one_time();
         let early = EarlyRead::new(&reader, key, true)?;
-        let premises = reader.time.clone().map(|time| Premises { time, rewrites: Vec::new() });
+        let premises = reader.time.clone().map(|time| Premises { time, tree_versions: Vec::new() });
         drop(reader);
         self.commits_in_flight.during(premises, || {
             self.write(self.store.options.durability, op.effect(), |lock| {

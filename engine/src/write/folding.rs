@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use seekless_sstable::{Kind, Timestamp, Version};
 
-use super::{Op, Overlay, WriteBatch, WriteLock};
+use super::{LockedWriter, Op, Overlay, WriteBatch};
 use crate::Result;
 use crate::catalog::{KeyspaceState, Store};
 use crate::memtable::IndexHash;
@@ -121,7 +121,7 @@ impl Merge<'_> {
     }
 }
 
-impl WriteLock<'_> {
+impl LockedWriter<'_> {
     /// The record to log in place of `record`.
     pub(super) fn fold_merges(
         &mut self,

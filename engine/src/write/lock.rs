@@ -15,7 +15,7 @@ use crate::{Durability, Result};
 const MAX_KEPT_RECORD_BYTES: usize = 4 << 20;
 
 /// The right to write. While it is held, nothing else is written.
-pub(super) struct WriteLock<'a> {
+pub(super) struct LockedWriter<'a> {
     writer: &'a Writer,
     pub state: &'a mut WriterState,
     durability: Durability,
@@ -26,7 +26,7 @@ pub(super) struct WriteLock<'a> {
     notified: Vec<Arc<Subscription>>,
 }
 
-impl<'a> WriteLock<'a> {
+impl<'a> LockedWriter<'a> {
     #[inline]
     pub fn new(
         writer: &'a Writer,
@@ -125,7 +125,7 @@ impl<'a> WriteLock<'a> {
         store.totals.logged_bytes.set(store.totals.logged_bytes.get() + record.len() as u64);
         store.totals.active_memtable_bytes.set(memtables.size_bytes as u64);
         if urgency == Urgency::SyncFollows {
-            self.state.awaited = Some((ticket, memtables.last_seq));
+            self.state.last_sync_request = Some((ticket, memtables.last_seq));
         }
         if watchers.has_any() {
             watchers.tell_of_record(record, first_seq, &mut self.notified);

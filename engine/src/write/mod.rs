@@ -1,6 +1,6 @@
 //! Writes.
 //!
-//! A writer takes the [`WriteLock`], appends one record to the log and applies it to the memtables,
+//! A writer takes the [`LockedWriter`], appends one record to the log and applies it to the memtables,
 //! where readers ignore it because its sequence numbers are not yet visible. It then releases the
 //! lock, waits for a sync if it asked for one, and makes its numbers visible.
 //!
@@ -44,7 +44,7 @@ use crate::{Durability, Result};
 use admission::{Credit, Effect, excuse_deletes};
 use conditional::Validation;
 use folding::MergeReads;
-use lock::WriteLock;
+use lock::LockedWriter;
 use timer::Timer;
 use wal::Wal;
 
@@ -68,7 +68,7 @@ pub(crate) struct Writer {
 struct WriterState {
     memtables: MemtableSet,
     /// The last write that asked for a sync, and its last sequence number.
-    awaited: Option<(Ticket, Seq)>,
+    last_sync_request: Option<(Ticket, Seq)>,
     /// The size of the memtables when writers were last paced.
     paced_at_bytes: usize,
     /// The size from which the shared budget hears of them again.
@@ -86,7 +86,7 @@ impl WriterState {
     /// visible in order, so a relaxed write also waits for a durable one before it.
     #[inline]
     fn awaited_sync(&self, store: &Store) -> Option<Ticket> {
-        let (ticket, seq) = self.awaited?;
+        let (ticket, seq) = self.last_sync_request?;
         (store.snapshots.visible_seq() < seq).then_some(ticket)
     }
 }
@@ -140,11 +140,11 @@ impl Writer {
         &self,
         durability: Durability,
         effect: Effect,
-        body: impl FnOnce(&mut WriteLock<'_>) -> Result<T>,
+        body: impl FnOnce(&mut LockedWriter<'_>) -> Result<T>,
     ) -> Result<T> {
         let mut state = self.lock()?;
         excuse_deletes(self.make_room(&mut state), effect)?;
-        let mut lock = WriteLock::new(self, &mut state, durability, effect);
+        let mut lock = LockedWriter::new(self, &mut state, durability, effect);
         let outcome = body(&mut lock);
         let notified = lock.into_notified();
         let budget = self.report_to_budget(&mut state);

@@ -4,7 +4,7 @@ use super::{MemtableSet, Op};
 use crate::catalog::Horizon;
 use crate::read::{FIRST_UNCOMMITTED_SEQ, Reader};
 
-/// Writes that are not committed yet, as a level that their author can read through.
+/// A transaction's own writes, as a memtable on top of its snapshot.
 pub(crate) struct Overlay {
     pub memtables: MemtableSet,
     /// How much of the record the memtables hold.

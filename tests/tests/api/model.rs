@@ -85,9 +85,10 @@ fn read(db: &Db, snapshot: &Snapshot, model: &Model, rng: &mut Rng) -> Outcome {
     let mut expected = model.iter().filter(|(key, _)| bounds.contains(*key)).map(owned);
     let mut scan = snapshot.range(db, bounds.clone());
     for _ in 0..12 {
-        let (found, expected) = match rng.bool() {
-            true => (scan.next(), expected.next()),
-            false => (scan.next_back(), expected.next_back()),
+        let (found, expected) = if rng.bool() {
+            (scan.next(), expected.next())
+        } else {
+            (scan.next_back(), expected.next_back())
         };
         assert_eq!(rows(found.into_iter())?.pop(), expected, "in {bounds:?}");
     }
@@ -103,9 +104,10 @@ fn read(db: &Db, snapshot: &Snapshot, model: &Model, rng: &mut Rng) -> Outcome {
     for _ in 0..6 {
         let Some((key, _)) = expected else { break };
         let forward = rng.bool();
-        expected = match forward {
-            true => model.range::<Vec<u8>, _>((Bound::Excluded(key), Bound::Unbounded)).next(),
-            false => model.range::<Vec<u8>, _>(..key).next_back(),
+        expected = if forward {
+            model.range::<Vec<u8>, _>((Bound::Excluded(key), Bound::Unbounded)).next()
+        } else {
+            model.range::<Vec<u8>, _>(..key).next_back()
         };
         assert_eq!(if forward { cursor.next()? } else { cursor.prev()? }, lent(expected));
     }

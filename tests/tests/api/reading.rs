@@ -194,9 +194,10 @@ fn assert_ends_meet(
         let range = key(start)..key(start + rng.u64(..1500));
         let (mut expected, mut scan) = (model.range(range.clone()), scan(range));
         loop {
-            let (found, expected) = match rng.u8(..10) < forward_tenths {
-                true => (scan.next().transpose()?, expected.next()),
-                false => (scan.next_back().transpose()?, expected.next_back()),
+            let (found, expected) = if rng.u8(..10) < forward_tenths {
+                (scan.next().transpose()?, expected.next())
+            } else {
+                (scan.next_back().transpose()?, expected.next_back())
             };
             let found = found.as_ref().map(|(key, value)| (&key[..], &value[..]));
             assert_eq!(found, expected.map(|(key, value)| (&key[..], &value[..])));

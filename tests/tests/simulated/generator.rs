@@ -94,9 +94,12 @@ impl Generator {
         let keys = [3, 16, 60, 60, 300, 1200][random.usize(..6)];
         let large_percent = [0, 1, 5, 30][random.usize(..4)];
         let mut generator = Self { random, keys, spaces, large_percent, write_weights };
-        let step = |_| match generator.random.f64() < fault_share {
-            true => generator.fault(),
-            false => STEPS[weighted(&mut generator.random, &step_weights)].1(&mut generator),
+        let step = |_| {
+            if generator.random.f64() < fault_share {
+                generator.fault()
+            } else {
+                STEPS[weighted(&mut generator.random, &step_weights)].1(&mut generator)
+            }
         };
         (0..len).map(step).collect()
     }
@@ -228,9 +231,10 @@ impl Generator {
     }
 
     fn value(&mut self) -> Value {
-        let lengths = match self.random.u8(..100) < self.large_percent {
-            true => self.pick(&[2046..=2049, 2048..=6000, 300..=2000, 2048..=20_000]),
-            false => self.pick(&[0..=2, 0..=30, 30..=200]),
+        let lengths = if self.random.u8(..100) < self.large_percent {
+            self.pick(&[2046..=2049, 2048..=6000, 300..=2000, 2048..=20_000])
+        } else {
+            self.pick(&[0..=2, 0..=30, 30..=200])
         };
         Value(self.random.usize(lengths), self.random.u16(..))
     }

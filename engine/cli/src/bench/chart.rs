@@ -62,9 +62,10 @@ fn panels(cold: bool) -> [Panel; 4] {
     [
         Panel::of_passes("Lookups per second", |pass| pass.lookups_per_second, whole),
         Panel::of_passes("Seeks made", |pass| pass.seeks as f64, whole),
-        match cold {
-            true => Panel::of_passes("Read from disk", bytes_read, |read| bytes(read as u64)),
-            false => Panel::of_passes("Median latency", |pass| pass.p50_nanos, nanos),
+        if cold {
+            Panel::of_passes("Read from disk", bytes_read, |read| bytes(read as u64))
+        } else {
+            Panel::of_passes("Median latency", |pass| pass.p50_nanos, nanos)
         },
         Panel {
             title: "False positives",

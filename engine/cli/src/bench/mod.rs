@@ -87,9 +87,10 @@ impl Bench {
             _ => self.measure_temporary(mix, method)?,
         };
         let results = Results { source, mix, method, trials };
-        match self.json {
-            true => write_json(out, &results)?,
-            false => results.write(out)?,
+        if self.json {
+            write_json(out, &results)?
+        } else {
+            results.write(out)?
         }
         self.chart.map_or(Ok(()), |file| {
             let image = chart::draw(&results).into_string();

@@ -70,9 +70,10 @@ impl Destination {
                 self.remarks.push(remark);
             }
         }
-        match self.attempt.created(name) {
-            true => drop(db.keyspace_with(name, settings.to_options())?),
-            false => self.deferred.push((name.into(), settings.to_options())),
+        if self.attempt.created(name) {
+            drop(db.keyspace_with(name, settings.to_options())?)
+        } else {
+            self.deferred.push((name.into(), settings.to_options()))
         }
         Ok(())
     }

@@ -173,9 +173,10 @@ impl<C: RaftTypeConfig<R = Outcome, Entry: CommandEntry>> RaftStateMachine<C> fo
         let (generations, snapshot) = (self.0.clone(), self.adopt(snapshot).await?);
         blocking(move || {
             let (_turn, position) = take_turn::<C>(&generations)?;
-            match position.last_log_id > snapshot.meta.last_log_id {
-                true => Ok(()),
-                false => generations.select(snapshot.view.generation, &encode(&snapshot.meta)?),
+            if position.last_log_id > snapshot.meta.last_log_id {
+                Ok(())
+            } else {
+                generations.select(snapshot.view.generation, &encode(&snapshot.meta)?)
             }
         })
         .await

@@ -15,7 +15,7 @@ fn keyspace() -> Arc<KeyspaceState> {
 
 /// Replaces the view as a compaction does, and marks the new one.
 fn rewrite(keyspace: &KeyspaceState, mark: u64) {
-    keyspace.update(|view| View { rewrites: mark, ..view.clone() });
+    keyspace.update(|view| View { tree_version: mark, ..view.clone() });
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn a_view_has_the_memtable_of_every_visible_write() {
         compaction.join().unwrap();
         writer.join().unwrap();
         let view = keyspace.view();
-        assert_eq!((view.memtables.len(), view.rewrites), (1, 1), "an update was lost");
+        assert_eq!((view.memtables.len(), view.tree_version), (1, 1), "an update was lost");
     });
 }
 
@@ -58,7 +58,7 @@ fn a_reader_is_never_older_than_what_its_view_has_compacted_away() {
             let snapshots = snapshots.clone();
             move || {
                 let (view, seq) = keyspace.view_now(&snapshots);
-                assert!(seq >= view.rewrites);
+                assert!(seq >= view.tree_version);
             }
         });
         snapshots.publish(1);
@@ -89,7 +89,7 @@ fn withdrawn_views_are_replaced_all_at_once() {
             let keyspaces = keyspaces.clone();
             move || {
                 let snapshots = Snapshots::new(u64::MAX);
-                let [first, second] = keyspaces.map(|one| one.view_now(&snapshots).0.rewrites);
+                let [first, second] = keyspaces.map(|one| one.view_now(&snapshots).0.tree_version);
                 assert!(second >= first, "an old view was seen after a new one");
             }
         });

@@ -98,9 +98,10 @@ impl Salvage<'_> {
                     ValuePointer::decode(version.bytes)
                         .is_ok_and(|pointer| self.is_readable(&pointer))
                 };
-                match is_separated && !is_readable() {
-                    true => Err(Malformed("a separated value is lost").at(0)),
-                    false => Ok(()),
+                if is_separated && !is_readable() {
+                    Err(Malformed("a separated value is lost").at(0))
+                } else {
+                    Ok(())
                 }
             })
         })?;

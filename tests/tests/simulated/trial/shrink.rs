@@ -103,9 +103,12 @@ fn caught(work: impl FnOnce()) -> Option<String> {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let usual = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| match IS_CATCHING.get() {
-            true => MESSAGE.set(MESSAGE.take().or(Some(panic.to_string()))),
-            false => usual(panic),
+        panic::set_hook(Box::new(move |panic| {
+            if IS_CATCHING.get() {
+                MESSAGE.set(MESSAGE.take().or(Some(panic.to_string())))
+            } else {
+                usual(panic)
+            }
         }));
     });
     IS_CATCHING.set(true);
