@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use crate::Malformed;
 use crate::encoding::{Parser, put_bytes, put_varint, varint_len, write_varint};
-use crate::frame::{self, Frame, SectorCopy};
+use crate::frame::{self, Frame, SectorCopy, Sectors};
 use crate::key::{compare, shared_len};
 
 const HEADER_BYTES: usize = 4;
@@ -236,8 +236,8 @@ impl<'a> SoughtKey<'a> {
 /// Finds the versions of `key` by its tag, and returns where they lie in `row_copy`. It checks the
 /// directory and the rows that it reads, and leaves the rest of the block untouched.
 ///
-/// A mapping can change at any moment. So rows are checked as copies, and the directory that led
-/// to one is checked last. No row vouches for an absence, so that takes a copy of the directory.
+/// A mapping can change at any moment, so a row is checked as a copy. No row vouches for an absence,
+/// so that takes a copy of the directory.
 #[inline]
 pub(crate) fn find(
     frame: &Frame<'_>,
@@ -246,31 +246,32 @@ pub(crate) fn find(
     row_bytes: usize,
     row_copy: &mut SectorCopy,
 ) -> Result<Option<Range<usize>>, Malformed> {
-    let mut directory = frame.sectors_with(0..Layout::decode(frame.body)?.rows_start)?;
-    let mut found = search(frame, directory.bytes, key, tag, row_bytes, row_copy)?;
-    let mut directory_copy;
-    if found.is_none() {
-        directory_copy = SectorCopy::new();
-        directory = directory.copy_to(&mut directory_copy);
-        found = search(frame, directory.bytes, key, tag, row_bytes, row_copy)?;
+    let directory = frame.sectors_with(0..Layout::decode(frame.body)?.rows_start)?;
+    match search(frame, &directory, key, tag, row_bytes, row_copy)? {
+        None => {
+            search(frame, &directory.copy_to(&mut SectorCopy::new()), key, tag, row_bytes, row_copy)
+        }
+        found => Ok(found),
     }
-    directory.check()?;
-    Ok(found)
 }
 
-/// As [`find`], by a `directory` that has not been checked.
 #[inline(always)]
 fn search(
     frame: &Frame<'_>,
-    directory: &[u8],
+    directory: &Sectors<'_>,
     key: &[u8],
     tag: u8,
     row_bytes: usize,
     row_copy: &mut SectorCopy,
 ) -> Result<Option<Range<usize>>, Malformed> {
-    let layout = Layout::decode(directory)?;
-    for start in layout.candidates(frame, directory, tag, row_bytes) {
-        let sought = SoughtKey::new(layout.first_key(directory), key);
+    let layout = Layout::decode(directory.bytes)?;
+    let mut candidates = layout.candidates(frame, directory.bytes, tag, row_bytes).peekable();
+    // The first row loads while the directory is checked.
+    candidates.peek();
+    // The first key is read before its check, which then fails if it has changed.
+    let sought = std::hint::black_box(SoughtKey::new(layout.first_key(directory.bytes), key));
+    directory.check()?;
+    for start in candidates {
         // This length only says how much to copy. It is read again once it has been checked.
         let (_, end) = row_at(frame.body, start)?;
         let sectors = frame.sectors_with(start..end)?.copy_to(row_copy);

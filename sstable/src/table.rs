@@ -122,6 +122,15 @@ impl Table {
         self.base_seq.store(base_seq, Relaxed);
     }
 
+    /// Uses `other` for its dictionary if the two are equal, so that tables keep one copy in the
+    /// processor's cache. Otherwise `other` becomes its dictionary, for the next table.
+    pub fn share_dictionary(&mut self, other: &mut Dictionary) {
+        match &mut self.dictionary {
+            Some(own) if own == other => own.clone_from(other),
+            own => *other = own.clone().unwrap_or_default(),
+        }
+    }
+
     /// Loads the filters that the table was written with.
     pub fn read_filters(&self) -> Result<TableFilters> {
         let at = &mut { self.filters_offset };

@@ -3,7 +3,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use seekless_sstable::encoding::COUNT_LIMIT;
-use seekless_sstable::{Fragment, KeyRange, KeyTree, Seq};
+use seekless_sstable::key::{compare, head, shared_len};
+use seekless_sstable::{Fragment, KeyRange, Seq};
 
 use super::{LiveTable, TableSlice};
 
@@ -14,7 +15,10 @@ pub(crate) struct Run {
     pub tables: Vec<TableSlice>,
     /// The tables' ranges, side by side so that a search follows no pointers.
     ranges: Vec<KeyRange>,
-    starts: KeyTree,
+    /// How many bytes the starts of all ranges share.
+    shared_bytes: usize,
+    /// The next eight bytes of each start, which settle most searches with no branch.
+    heads: Vec<u64>,
     pub keys: u64,
     pub table_bytes: u64,
     /// With the separated values.
@@ -37,9 +41,14 @@ impl Run {
             (tables.iter())
                 .fold(0u64, |sum, table| sum.saturating_add(figure(table)).min(COUNT_LIMIT))
         };
+        let shared_bytes = match &ranges[..] {
+            [first, .., last] => shared_len(&first.start, &last.start),
+            _ => 0,
+        };
         Arc::new(Self {
             id,
-            starts: KeyTree::new(ranges.len(), |index| &ranges[index].start),
+            shared_bytes,
+            heads: ranges.iter().map(|range| head(&range.start, shared_bytes)).collect(),
             ranges,
             keys: sum(TableSlice::keys),
             table_bytes: sum(TableSlice::table_bytes),
@@ -72,13 +81,20 @@ impl Run {
     }
 
     /// How many tables start at or before `key`.
-    #[inline]
+    #[inline(always)]
     pub fn started_by(&self, key: &[u8]) -> usize {
-        self.starts.count_through(key)
+        let wanted = head(key, self.shared_bytes);
+        let below = self.heads.partition_point(|&head| head < wanted);
+        let has_prefix =
+            self.shared_bytes == 0 || shared_len(key, &self.ranges[0].start) >= self.shared_bytes;
+        if has_prefix && self.heads.get(below) != Some(&wanted) {
+            return below;
+        }
+        self.ranges.partition_point(|range| compare(&range.start, key).is_le())
     }
 
     /// The table whose range holds `key`.
-    #[inline]
+    #[inline(always)]
     pub fn table_for(&self, key: &[u8]) -> Option<&TableSlice> {
         let index = self.started_by(key).checked_sub(1)?;
         self.ranges[index].end.is_after(key).then(|| &self.tables[index])

@@ -207,8 +207,8 @@ impl RunWriter {
         let finished = writer.finish(range_deletes, self.target.filter_bits);
         let (file, filters) = finished.map_err(|error| stored.write_error(error))?;
         stored.finish(file)?;
-        let file = TableFile::open(stored)?;
-        self.target.dictionary = file.table.dictionary().cloned().unwrap_or_default();
+        let mut file = TableFile::open(stored)?;
+        file.table.share_dictionary(&mut self.target.dictionary);
         self.note_file(file.stored.size_bytes());
         self.done.tables.push(LiveTable::new(Arc::new(file), filters, None).into());
         Ok(())

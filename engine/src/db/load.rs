@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use seekless_filter::sizing::MAX_BITS_PER_KEY;
-use seekless_sstable::Source;
+use seekless_sstable::{Dictionary, Source};
 
 use super::logs::LogReplay;
 use crate::base::sync::Mutex;
@@ -74,6 +74,8 @@ struct Loader<'a> {
     known: &'a Catalog,
     options: &'a Options,
     filter_room_bytes: AtomicUsize,
+    /// That of the table that was opened last.
+    dictionary: Mutex<Dictionary>,
     tables: BTreeMap<u64, Arc<LiveTable>>,
     values: BTreeMap<u64, Arc<LiveValues>>,
 }
@@ -85,6 +87,7 @@ impl<'a> Loader<'a> {
             known,
             options,
             filter_room_bytes: AtomicUsize::new(0),
+            dictionary: Mutex::default(),
             tables: known.tables().map(|table| (table.number(), table.clone())).collect(),
             values: known.values().map(|file| (file.stored.name.number, file.clone())).collect(),
         }
@@ -182,7 +185,8 @@ impl<'a> Loader<'a> {
         let table = match started {
             Started::Known(open) => open.clone(),
             Started::Reading(entry, source, stored) => {
-                let file = TableFile::with_source(source.clone(), stored.clone())?;
+                let mut file = TableFile::with_source(source.clone(), stored.clone())?;
+                file.table.share_dictionary(&mut self.dictionary.lock());
                 file.table.set_base_seq(entry.base_seq);
                 let filters_file =
                     entry.filters_file.map(|file| self.folder.existing(FileKind::Filters, file));
