@@ -248,11 +248,22 @@ pub(crate) fn find(
 ) -> Result<Option<Range<usize>>, Malformed> {
     let directory = frame.sectors_with(0..Layout::decode(frame.body)?.rows_start)?;
     match search(frame, &directory, key, tag, row_bytes, row_copy)? {
-        None => {
-            search(frame, &directory.copy_to(&mut SectorCopy::new()), key, tag, row_bytes, row_copy)
-        }
+        None => search_a_copy(frame, directory, key, tag, row_bytes, row_copy),
         found => Ok(found),
     }
+}
+
+#[cold]
+#[inline(never)]
+fn search_a_copy(
+    frame: &Frame<'_>,
+    directory: Sectors<'_>,
+    key: &[u8],
+    tag: u8,
+    row_bytes: usize,
+    row_copy: &mut SectorCopy,
+) -> Result<Option<Range<usize>>, Malformed> {
+    search(frame, &directory.copy_to(&mut SectorCopy::new()), key, tag, row_bytes, row_copy)
 }
 
 #[inline(always)]
@@ -265,13 +276,13 @@ fn search(
     row_copy: &mut SectorCopy,
 ) -> Result<Option<Range<usize>>, Malformed> {
     let layout = Layout::decode(directory.bytes)?;
-    let mut candidates = layout.candidates(frame, directory.bytes, tag, row_bytes).peekable();
+    let mut candidates = layout.candidates(frame, directory.bytes, tag, row_bytes);
     // The first row loads while the directory is checked.
-    candidates.peek();
+    let mut candidate = candidates.next();
     // The first key is read before its check, which then fails if it has changed.
     let sought = std::hint::black_box(SoughtKey::new(layout.first_key(directory.bytes), key));
     directory.check()?;
-    for start in candidates {
+    while let Some(start) = candidate {
         // This length only says how much to copy. It is read again once it has been checked.
         let (_, end) = row_at(frame.body, start)?;
         let sectors = frame.sectors_with(start..end)?.copy_to(row_copy);
@@ -281,6 +292,7 @@ fn search(
         if sought.is_some_and(|sought| sought.order_of(&row).is_eq()) {
             return Ok(Some(end - row.stack.len()..end));
         }
+        candidate = candidates.next();
     }
     Ok(None)
 }

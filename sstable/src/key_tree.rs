@@ -130,9 +130,10 @@ impl Tier {
         let Node(slots) = &self.nodes[node];
         let skip = slots[0];
         let wanted = short_head(key, skip as usize);
-        // Counting all sixteen slots and taking slot 0 back out lets the compiler use vectors.
-        let below: u32 = slots.iter().map(|&head| u32::from(head < wanted)).sum();
-        let slot = (below - u32::from(skip < wanted)) as usize;
+        // Two rounds of three comparisons, with no branch: for the quarter, and then within it.
+        let below = |slot: usize| usize::from(slots[slot % FANOUT] < wanted);
+        let quarter = 4 * (below(4) + below(8) + below(12));
+        let slot = quarter + below(quarter + 1) + below(quarter + 2) + below(quarter + 3);
         if slots.get(slot + 1) != Some(&wanted) {
             return node * FANOUT + slot;
         }

@@ -4,8 +4,9 @@
 use crate::Options;
 use crate::catalog::{TableSlice, Tree};
 
-/// A table's size until its keyspace is large. A small write buffer or disk makes it less.
-const USUAL_TABLE_BYTES: u64 = 8 << 20;
+/// A table's size until its keyspace is large. A small write buffer or disk makes it less. It
+/// is just under the 4,096 blocks that an index of three tiers holds.
+const USUAL_TABLE_BYTES: u64 = (16 << 20) - (64 << 10);
 const MIN_TABLE_BYTES: u64 = 32 << 10;
 pub(super) const MAX_TABLE_BYTES: u64 = 512 << 20;
 /// Bounds the hashes that a table's writer holds for its filter.
