@@ -13,6 +13,7 @@ use super::process::OnceBox;
 const ROWS_PER_PAGE: usize = 16;
 /// A sheet reaches this many pages with one load, which serves most processes.
 const NEAR_PAGES: usize = 32;
+const MAX_REACHES: u8 = 7;
 
 static SHEETS: Numbered<Sheet> = Numbered::new();
 static ROWS: Numbered<()> = Numbered::new();
@@ -103,19 +104,20 @@ impl Counters {
 #[derive(Default)]
 pub(crate) struct Cell {
     fields: [AtomicU64; 5],
-    /// A bit for each of the last few gets: whether it found its key in the oldest run.
+    /// Rises with each get that finds its key in the oldest run, and falls with any other.
     reaches: AtomicU8,
 }
 
 impl Cell {
     #[inline]
     pub fn mostly_reaches_oldest_run(&self) -> bool {
-        self.reaches.load(Relaxed).count_ones() > u8::BITS / 2
+        self.reaches.load(Relaxed) > MAX_REACHES / 2
     }
 
     #[inline]
     pub fn note_reach(&self, is_oldest_run: bool) {
-        self.reaches.store(self.reaches.load(Relaxed) << 1 | u8::from(is_oldest_run), Relaxed);
+        let reaches = (self.reaches.load(Relaxed) + 2 * u8::from(is_oldest_run)).saturating_sub(1);
+        self.reaches.store(reaches.min(MAX_REACHES), Relaxed);
     }
 
     #[inline(always)]
