@@ -88,7 +88,13 @@ impl Planner<'_> {
     }
 
     pub(super) fn steps<'e>(&self, entry: &'e KeyspaceEntry) -> Steps<'e> {
-        let sizes = Sizes::new(self.options, &entry.tree, self.free_bytes);
+        let mut sizes = Sizes::new(self.options, &entry.tree, self.free_bytes);
+        if self.effort == Effort::Idle {
+            // No log is taking room now, and each step ends with a wait for its syncs.
+            let room_bytes = self.free_bytes.map_or(u64::MAX, |free_bytes| free_bytes / 2);
+            let log_bytes = self.options.write_buffer_bytes as u64;
+            sizes.step_bytes = sizes.step_bytes.max(log_bytes.min(room_bytes));
+        }
         Steps { entry, sizes, relocated: self.values_to_relocate(&entry.tree, sizes) }
     }
 
