@@ -120,7 +120,7 @@ fn a_sync_reaches_the_segment_that_ended_meanwhile() {
         let files = [Arc::<File>::default(), Arc::default()];
         let log = Arc::new(Log::new(files[0].segment(1)));
         let other = start_commit(&log, &files, 1);
-        log.rotate(files[1].segment(2)).unwrap();
+        log.rotate(&mut files[1].segment(2)).unwrap();
         assert!(commit(&log, &files, 2));
         assert!(other.join().unwrap());
     });
