@@ -58,11 +58,15 @@ impl Retention<'_> {
     /// Leaves in `stack` the versions of `key` to store.
     #[inline]
     pub fn retain(&self, key: &[u8], stack: &mut PendingVersions<'_>) -> Result<()> {
-        for pending in stack.iter_mut() {
+        let mut lacks_base = self.is_bottom;
+        for pending in stack.iter_mut().rev() {
+            // An operand goes with its value, even if the clock has gone back since that expired.
+            let is_orphan = lacks_base && pending.version.kind == Kind::Merge;
             // The delete still hides any older value.
-            if pending.version.expires_at.is_some_and(|at| at <= self.now) {
+            if pending.version.expires_at.is_some_and(|at| at <= self.now || is_orphan) {
                 pending.make_delete();
             }
+            lacks_base = pending.version.kind == Kind::Delete;
         }
         if stack.len() > 1 || stack.iter().any(|only| only.version.kind != Kind::Put) {
             self.collapse_stripes(key, stack)?;

@@ -23,6 +23,8 @@ pub(super) struct Resolver<'a> {
     operands: Vec<Bytes>,
     resolution: Resolution,
     has_expired: bool,
+    /// Where the operands start that expire with a value which has not been found yet.
+    awaiting_base: Option<usize>,
 }
 
 impl<'a> Resolver<'a> {
@@ -35,6 +37,7 @@ impl<'a> Resolver<'a> {
             operands: Vec::new(),
             resolution: Resolution::default(),
             has_expired: false,
+            awaiting_base: None,
         }
     }
 
@@ -61,9 +64,15 @@ impl<'a> Resolver<'a> {
                 self.resolution.expires_at = Some(at);
                 self.has_expired = !self.time.is_before(at, version.seq);
             }
+            if version.kind == Kind::Put {
+                self.awaiting_base = None;
+            } else if version.kind == Kind::Merge && version.expires_at.is_some() {
+                self.awaiting_base.get_or_insert(self.operands.len());
+            }
             match (version.kind, &mut self.value) {
                 _ if self.has_expired => {}
                 (Kind::Delete, _) => {}
+                (Kind::Merge, None) if self.awaiting_base.is_some() => continue,
                 (Kind::Merge | Kind::Put, None) => self.resolution.exists = true,
                 (Kind::Merge, Some(_)) => {
                     let mut operand = Bytes::default();
@@ -83,6 +92,11 @@ impl<'a> Resolver<'a> {
 
     #[inline(always)]
     pub fn finish(&mut self, key: &[u8]) -> Result<Resolution> {
+        // Their value was removed on expiry, so they stay expired even if the clock has gone back.
+        if let Some(first) = self.awaiting_base {
+            self.operands.truncate(first);
+            self.has_expired = true;
+        }
         if !self.operands.is_empty() {
             // Operands that a transaction has put on an expired value start afresh.
             self.resolution.expires_at.take_if(|_| self.has_expired);

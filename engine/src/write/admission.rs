@@ -3,6 +3,7 @@
 //! Getting space back takes space: for the deletes, for their flush, and for the compaction that
 //! removes what they delete. So puts are refused while the disk still has that much.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -76,9 +77,11 @@ impl Writer {
         let unflushed_bytes =
             || store.totals.active_memtable_bytes.get() + self.scheduler.immutable_bytes() as u64;
         let spare = |room: DiskRoom, unflushed_bytes: u64| {
-            // A write is on disk twice until its flush ends, and the log takes room ahead.
+            // A write is on disk twice until its flush ends. Tables have padding, files are whole
+            // pages, and the log takes room ahead.
+            let flush_bytes = unflushed_bytes + unflushed_bytes / 4;
             let kept_bytes = if effect == Effect::Adds { room.delete_bytes } else { 0 };
-            room.free_bytes.checked_sub(room.merge_bytes + kept_bytes + unflushed_bytes + 2 * bytes)
+            room.free_bytes.checked_sub(room.merge_bytes + kept_bytes + flush_bytes + 2 * bytes)
         };
         let Some(room) = store.disk_room() else {
             return grant(MAX_UNCHECKED_BYTES);
@@ -87,14 +90,18 @@ impl Writer {
             return grant((spare_bytes / 8).min(MAX_UNCHECKED_BYTES));
         }
 
-        // A margin keeps a disk on the brink from calling for a flush at every write.
-        let spare_now = |unflushed_bytes| {
+        // What is found counts, although a compaction's next step may borrow that room at once.
+        let found = Cell::new(None);
+        let has_room = |unflushed_bytes| {
             let room = store.disk_room().unwrap_or(room);
-            spare(room, unflushed_bytes)?.checked_sub(room.delete_bytes / 4)
+            // A margin keeps a disk on the brink from calling for a flush at every write.
+            let spare_bytes = spare(room, unflushed_bytes);
+            found.set(spare_bytes.and_then(|bytes| bytes.checked_sub(room.delete_bytes / 4)));
+            found.get().is_some()
         };
-        self.reclaim(|unflushed_bytes| spare_now(unflushed_bytes).is_some(), unflushed_bytes)?;
-        if let Some(spare_bytes) = spare_now(unflushed_bytes()) {
-            return grant((spare_bytes / 8).min(MAX_UNCHECKED_BYTES));
+        self.reclaim(has_room, unflushed_bytes)?;
+        if found.get().is_some() || has_room(unflushed_bytes()) {
+            return grant((found.get().unwrap_or(0) / 8).min(MAX_UNCHECKED_BYTES));
         }
         let last_spare = || store.folder.free_bytes()?.checked_sub(LAST_BYTES + bytes);
         match effect {

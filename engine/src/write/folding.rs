@@ -3,7 +3,8 @@
 //! A merge is normally stored as an operand, with no read. There are three exceptions:
 //!
 //! - The key's value expires. The operand is then given the same expiry, so that the two go together
-//!   whenever a compaction happens to run.
+//!   whenever a compaction happens to run. If a compaction filter could drop the value alone, the
+//!   merge becomes a put.
 //! - That value has expired. The merge becomes a put, and starts afresh.
 //! - The key has had many operands in a row. They are *folded* into a put of the whole value, which
 //!   keeps reads of a hot counter short.
@@ -142,7 +143,8 @@ impl LockedWriter<'_> {
             let merge = Merge { key, operand, reader, early };
             let base = merge.base()?;
             let has_expired = base.expires_at.is_some() && !base.exists;
-            let folded = if has_expired {
+            let has_filter = merge.reader.view.settings.compaction_filter.is_some();
+            let folded = if has_expired || (base.expires_at.is_some() && has_filter) {
                 Some(merge.folded()?)
             } else {
                 self.fold_if_due(&merge, &mut overlay)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use seekless::Durability::PowerLoss;
 use seekless::sim::Simulation;
-use seekless::{Db, Keyspace, KeyspaceOptions, Verdict};
+use seekless::{Db, Keyspace, KeyspaceOptions, MergeOperator, Verdict};
 use seekless_tests::{Outcome, assert_fails};
 
 use super::open;
@@ -222,4 +222,24 @@ fn a_leap_back_is_trusted_at_once() -> Outcome {
     db.compact()?;
     assert!(db.contains("key")?);
     Ok(())
+}
+
+#[test]
+fn operands_do_not_outlive_their_value_when_the_clock_goes_back() {
+    let simulation = Simulation::new(0);
+    let db = open(&simulation, PowerLoss).unwrap();
+    let appending = KeyspaceOptions::default().merge_operator(MergeOperator::append());
+    let list = db.keyspace_with("list", appending).unwrap();
+    let started = simulation.now();
+    list.put_with_ttl("key", "first", Duration::from_secs(10)).unwrap();
+    db.flush().unwrap();
+    list.merge("key", ", second").unwrap();
+    simulation.advance(Duration::from_secs(20));
+    db.wait_idle().unwrap();
+    assert_eq!(db.stats().tables, 0);
+
+    simulation.set_clock(started);
+    assert!(list.get("key").unwrap().is_none() && !list.contains("key").unwrap());
+    db.compact().unwrap();
+    assert!(list.iter().next().is_none());
 }

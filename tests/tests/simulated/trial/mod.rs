@@ -95,7 +95,10 @@ impl Trial {
         };
         let mut session = trial.recover();
         for step in steps {
-            if session.paused.is_some() && may_wait_for_compaction(&session.db, step) {
+            // On a full disk, any write may wait for compaction to make room.
+            if session.paused.is_some()
+                && (trial.is_broken || may_wait_for_compaction(&session.db, step))
+            {
                 session.paused = None;
             }
             let outcome = trial.take(&mut session, step);
