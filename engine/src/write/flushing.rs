@@ -52,6 +52,8 @@ impl Writer {
         let _state = match self.flush_and_lock(|| true) {
             Ok(state) => state,
             Err(error) if error.is_disk_full() || self.store.status.failure().is_some() => {
+                // The log stands in for the flush, unless it is the log that has failed.
+                let _ = self.wal.sync();
                 self.state.lock()
             }
             Err(error) => return Err(error),

@@ -23,6 +23,7 @@ impl Trial {
         self.start_copy(self.oracle.since_acknowledged().into())?;
         let outcome = session.db.checkpoint(COPY);
         self.acknowledged(outcome)?;
+        self.note_faults();
         // Once writes have stopped, only the copy can be made durable.
         if !self.is_hurt {
             self.oracle.make_durable();

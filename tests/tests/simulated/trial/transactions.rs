@@ -121,6 +121,7 @@ impl Trial {
             if let Write::PutWithTtl(.., 0) = write {
                 // It has expired even by the transaction's own time.
                 time = time.min(open.record.began_at);
+                self.clock.note_expiry(time);
             }
             open.record.writes.push((write, time));
         }
