@@ -73,7 +73,7 @@ fn a_snapshot_is_in_the_horizon_or_no_older_than_it() {
         let snapshots = Arc::new(Snapshots::new(0));
         let reader = thread::spawn({
             let snapshots = snapshots.clone();
-            move || snapshots.open()
+            move || snapshots.open(crate::catalog::SnapshotKind::Plain)
         });
         snapshots.publish(1);
         let oldest = snapshots.horizon().oldest();
