@@ -7,13 +7,15 @@ use crate::run::{Folder, Run};
 use crate::timing::{Latencies, Outcome, Pacer, beside, median, nanos_each, peak};
 use crate::workloads::{fill, verify};
 use anyhow::{Result, ensure};
-use seekless::{Change, Db, Options, Transaction};
+use seekless::{Change, DEFAULT_KEYSPACE, Db, Options, Transaction};
 use std::ops::Bound;
 use std::time::{Duration, Instant};
 
 /// Table sizes follow from the write buffer, so this one makes tables of a block or so.
 const TINY_BUFFER_BYTES: usize = 8 << 10;
 const ROWS_PER_TABLE: u64 = 60;
+/// Tables grow with their keyspace, so one with 10,000 would hold terabytes.
+const TABLES_PER_KEYSPACE: u64 = 100;
 /// Enough for a delete in most tables, and in a few by chance for a compaction.
 const PUTS_PER_DELETE: u64 = 30;
 const PLANNING_TIME: Duration = Duration::from_secs(3);
@@ -29,7 +31,7 @@ pub fn metrics() -> Vec<Metric> {
     let time = |name, title, limit: Option<f64>| own(name, title, Unit::Nanos, limit);
     vec![
         time("tables-100-clean", "100 tables with deletes: first settling", None),
-        time("tables-10000-clean", "10,000 tables with deletes: first settling", None),
+        time("tables-10000-clean", "10,000 tables in 100 keyspaces: first settling", None),
         time("tables-100-settle", "100 tables: flush and settle again", None),
         time("tables-10000-settle", "10,000 tables: flush and settle again", None),
         time("tables-100-put", "100 tables: slowest put meanwhile", None),
@@ -42,16 +44,18 @@ pub fn metrics() -> Vec<Metric> {
     ]
 }
 
-/// The first settling rewrites the tables with most deletes. Each later flush changes the tree, so
-/// the planner has to look at all of it again.
+/// The first settling rewrites the tables with most deletes. Each later flush changes every tree, so
+/// the planner has to look at all tables again.
 pub fn beside_the_planner(run: &Run) -> Result<()> {
     for tables in [100, 10_000] {
         if !run.wants(&[&format!("tables-{tables}-")]) {
             continue;
         }
-        let data = Data { rows: tables * ROWS_PER_TABLE, ..run.data };
+        let data = Data { rows: TABLES_PER_KEYSPACE * ROWS_PER_TABLE, ..run.data };
         let folder = run.folder(Purpose::General, data)?;
-        write_tiny_tables(&folder, data)?;
+        let others = (1..tables / TABLES_PER_KEYSPACE).map(|number| format!("other {number}"));
+        let names: Vec<_> = others.chain([DEFAULT_KEYSPACE.into()]).collect();
+        write_tiny_tables(&folder, &names, data)?;
         let db = folder.open::<Seekless>()?;
         let found = db.db.stats().tables;
         ensure!(found >= tables, "the database has only {found} tables of {tables}");
@@ -71,7 +75,9 @@ pub fn beside_the_planner(run: &Run) -> Result<()> {
             let clean_nanos = nanos_each(1, || db.settle())?;
             let start = Instant::now();
             while start.elapsed() < PLANNING_TIME {
-                db.db.delete(&absent.advance().key)?;
+                for name in &names {
+                    db.db.keyspace(name)?.delete(&absent.advance().key)?;
+                }
                 settles.push(nanos_each(1, || db.settle())?);
                 std::thread::sleep(Duration::from_millis(100));
             }
@@ -88,18 +94,21 @@ pub fn beside_the_planner(run: &Run) -> Result<()> {
 }
 
 /// One batch is flushed as one run. A transaction from before it keeps its deletes there.
-fn write_tiny_tables(folder: &Folder, data: Data) -> Result<()> {
+fn write_tiny_tables(folder: &Folder, names: &[String], data: Data) -> Result<()> {
     let engine = folder.open_seekless(Options::default().write_buffer_bytes(TINY_BUFFER_BYTES))?;
     let db = &engine.db;
     let earlier = db.transaction();
     let mut batch = db.batch();
-    let mut rows = data.in_load_order();
-    let mut absent = data.random_keys(100);
-    for number in 0..data.rows {
-        let row = rows.advance();
-        batch.put(db, &row.key, &row.value);
-        if number.is_multiple_of(PUTS_PER_DELETE) {
-            batch.delete(db, &absent.advance().key);
+    for name in names {
+        let keyspace = db.keyspace(name)?;
+        let mut rows = data.in_load_order();
+        let mut absent = data.random_keys(100);
+        for number in 0..data.rows {
+            let row = rows.advance();
+            batch.put(&keyspace, &row.key, &row.value);
+            if number.is_multiple_of(PUTS_PER_DELETE) {
+                batch.delete(&keyspace, &absent.advance().key);
+            }
         }
     }
     batch.commit()?;
