@@ -11,5 +11,5 @@ mod log;
 mod replay;
 
 pub use format::{MAX_PAYLOAD_BYTES, RECORD_HEADER_BYTES, SEGMENT_HEADER_BYTES, SegmentId};
-pub use log::{Log, Segment, SegmentFile, SyncFile, Ticket, Urgency, WriteError};
+pub use log::{Log, Segment, SegmentFile, SyncFile, Ticket, Urgency, WriteError, is_disk_full};
 pub use replay::{Fault, Position, Record, Replay, ReplayError, replay};

@@ -61,6 +61,11 @@ pub struct Segment {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket(u64);
 
+/// Whether a write failed only for want of room, which the log survives.
+pub fn is_disk_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
 /// A failed write or sync. Unless a write only found the disk full, the log refuses all later appends
 /// with the same error.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -258,8 +263,7 @@ impl State {
         let file = &mut self.segment.file;
         if let Err(error) = file.write_at(self.end, &header, payload, urgency) {
             // What did fit is no whole record, and the next one is written over it.
-            let is_full =
-                matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
+            let is_full = is_disk_full(&error);
             let failure = WriteError::new(self.segment.id.number, error);
             self.write_failure = (!is_full).then(|| failure.clone());
             return Err(failure);

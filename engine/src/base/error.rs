@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use seekless_sstable as sstable;
 
+use seekless_wal::is_disk_full;
+
 /// The result of anything that can fail.
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -168,10 +170,6 @@ fn advice_on(error: &io::Error) -> &'static str {
     } else {
         "check the path, its permissions and the disk"
     }
-}
-
-pub(crate) fn is_disk_full(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
 impl Error {

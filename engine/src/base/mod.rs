@@ -12,5 +12,4 @@ pub mod task;
 pub mod thread;
 pub mod totals;
 
-pub(crate) use error::is_disk_full;
 pub use error::{Error, Result};

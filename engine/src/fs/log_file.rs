@@ -4,10 +4,9 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use seekless_wal::{SegmentFile, SyncFile, Urgency};
+use seekless_wal::{SegmentFile, SyncFile, Urgency, is_disk_full};
 
 use super::{StoredFile, Window, WriteFile};
-use crate::base::is_disk_full;
 
 /// Past this length, one system call is cheaper than page faults or than writing zeros first.
 const SMALL_RECORD_BYTES: usize = 16 << 10;
