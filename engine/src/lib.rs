@@ -18,7 +18,7 @@
 //! | open, flush, compact, back up or check a database | [`Db`], [`Options`] |
 //! | share threads and memory among databases | [`Resources`] |
 //! | read and write keys | [`Keyspace`], which a `Db` derefs to |
-//! | scan | [`Iter`], or [`Cursor`] to allocate nothing for each row |
+//! | scan | [`Iter`], [`Keys`] to read no value, or [`Cursor`] to allocate nothing for each row |
 //! | write several keys at once | [`Batch`] |
 //! | read at one instant | [`Snapshot`] |
 //! | read and then write, serializably | [`Transaction`] |
@@ -72,7 +72,7 @@ pub use catalog::DEFAULT_KEYSPACE;
 pub use config::{Durability, KeyspaceOptions, MergeOperator, Options, Verdict};
 pub use db::{FilterStats, KeyspaceStats, Loss, RunStats, SalvageReport, Stats, TableStats};
 pub use handles::{
-    Batch, BulkLoad, Cursor, Db, Ingest, Iter, Keyspace, Row, Snapshot, Transaction, Watcher,
+    Batch, BulkLoad, Cursor, Db, Ingest, Iter, Keys, Keyspace, Row, Snapshot, Transaction, Watcher,
 };
 pub use read::{Explanation, Outcome, Place, Step};
 pub use resources::Resources;

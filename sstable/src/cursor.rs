@@ -170,9 +170,10 @@ impl TableCursor {
         self.load_row()
     }
 
-    /// Adds the current row to `out` with its newest version, and then the rows after it (or before
-    /// it, if not `forward`). It stops at the first row that `accepts` or `out` refuses, at the
-    /// block's end, or on reaching `bound`. This is much quicker than a step to each row.
+    /// Adds the current row to `out` with what `select` makes of its newest version, and then the
+    /// rows after it (or before it, if not `forward`). It stops at the first row that `select` or
+    /// `out` refuses, at the block's end, or on reaching `bound`. This is much quicker than a step
+    /// to each row.
     ///
     /// The cursor ends on the last row added. If it added any, it must move before it is read again.
     #[inline]
@@ -181,7 +182,7 @@ impl TableCursor {
         table: &Table,
         forward: bool,
         bound: Option<&[u8]>,
-        accepts: impl Fn(&Version<'_>) -> bool,
+        select: impl Fn(Version<'_>) -> Option<Version<'_>>,
         out: &mut DecodedRows,
     ) {
         let body = &self.frame[self.body_start..];
@@ -198,13 +199,13 @@ impl TableCursor {
             if index != first && bound.is_some_and(|bound| bound.order_of(&row) != short_of_bound) {
                 return;
             }
-            let Some(newest) = table.stack(row.stack, 0).newest() else {
+            let Some(newest) = table.stack(row.stack, 0).newest().and_then(&select) else {
                 return;
             };
             let suffix_len = row.suffix.len();
             let suffix = &body[row_end - row.stack.len() - suffix_len..];
             let key = SplitKey { prefix, prefix_len: row.shared, suffix, suffix_len };
-            if !accepts(&newest) || out.push_split(key, &newest).is_none() {
+            if out.push_split(key, &newest).is_none() {
                 return;
             }
             self.row = index;

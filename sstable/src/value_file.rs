@@ -21,15 +21,43 @@ pub struct ValuePointer {
     pub offset: u64,
     /// How many they are.
     pub len: u64,
-    compressed: bool,
+    packing: Packing,
     checksum: u32,
+}
+
+/// How the stored bytes stand for the value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Packing {
+    Plain,
+    /// The pointers that format 1 wrote do not have the value's length.
+    Compressed {
+        plain_len: Option<u32>,
+    },
+}
+
+impl Packing {
+    /// No value of under two bytes is compressed, so the codes do not clash.
+    fn code(self) -> u64 {
+        match self {
+            Self::Plain => 0,
+            Self::Compressed { plain_len } => plain_len.map_or(1, u64::from),
+        }
+    }
+
+    fn from_code(code: u32) -> Self {
+        match code {
+            0 => Self::Plain,
+            1 => Self::Compressed { plain_len: None },
+            len => Self::Compressed { plain_len: Some(len) },
+        }
+    }
 }
 
 impl ValuePointer {
     /// The bytes of a [`Form::Separated`](crate::Form::Separated) version.
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(24);
-        let fields = [self.file, self.offset, self.len, self.compressed.into()];
+        let fields = [self.file, self.offset, self.len, self.packing.code()];
         fields.into_iter().for_each(|field| put_varint(&mut out, field));
         out.extend(self.checksum.to_le_bytes());
         out
@@ -42,10 +70,18 @@ impl ValuePointer {
             file: parser.count()?,
             offset: parser.count()?,
             len: parser.number::<u32>()?.into(),
-            compressed: parser.option(|_| Ok(()))?.is_some(),
+            packing: Packing::from_code(parser.number()?),
             checksum: u32::from_le_bytes(parser.array()?),
         };
         parser.finish().map(|()| pointer)
+    }
+
+    /// The length of the value itself, if the pointer tells it.
+    pub fn value_len(&self) -> Option<usize> {
+        match self.packing {
+            Packing::Plain => Some(self.len as usize),
+            Packing::Compressed { plain_len } => plain_len.map(|len| len as usize),
+        }
     }
 }
 
@@ -85,7 +121,9 @@ impl<W: Write> ValueFileWriter<W> {
             file: self.number,
             offset: self.len,
             len: stored.len() as u64,
-            compressed: compressed.is_some(),
+            packing: compressed.map_or(Packing::Plain, |_| Packing::Compressed {
+                plain_len: value.len().try_into().ok(),
+            }),
             checksum: crc32fast::hash(stored),
         };
         self.out.write_all(stored)?;
@@ -151,12 +189,13 @@ impl ValueFile {
             }
         }
         let mut scratch = Vec::new();
-        let mut stored = if pointer.compressed { Bytes::default() } else { std::mem::take(value) };
+        let is_compressed = pointer.packing != Packing::Plain;
+        let mut stored = if is_compressed { Bytes::default() } else { std::mem::take(value) };
         stored.assign(self.source.read(extent, &mut scratch)?);
         if crc32fast::hash(&stored) != pointer.checksum {
             return Err(Malformed("a value fails its checksum").at(pointer.offset));
         }
-        if pointer.compressed {
+        if is_compressed {
             return decompress(&stored, Dictionary::EMPTY, value)
                 .map_err(|fault| fault.at(pointer.offset));
         }

@@ -2,8 +2,9 @@
 
 use std::num::NonZeroU64;
 
+use crate::compression::Compressed;
 use crate::encoding::{Parser, put_bytes, put_varint};
-use crate::{Dictionary, Malformed};
+use crate::{Dictionary, Malformed, ValuePointer};
 
 /// The place of a write in the order of all writes. Zero means "before every snapshot".
 pub type Seq = u64;
@@ -68,6 +69,19 @@ impl<'a> Version<'a> {
     pub fn delete(seq: Seq) -> Self {
         let kind = Kind::Delete;
         Self { seq, kind, ..Self::put(&[]) }
+    }
+
+    /// The length of its value, without decoding or fetching that. It is `None` if the bytes are
+    /// damaged, or are a pointer that does not tell it.
+    #[inline]
+    pub fn value_len(&self) -> Option<usize> {
+        match self.form {
+            Form::Plain => Some(self.bytes.len()),
+            Form::Compressed(dictionary) => {
+                Some(Compressed::new(self.bytes, dictionary).ok()?.plain_len)
+            }
+            Form::Separated => ValuePointer::decode(self.bytes).ok()?.value_len(),
+        }
     }
 
     /// Appends the version. The last of a row has no length: it runs to the row's end.

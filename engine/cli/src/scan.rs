@@ -1,7 +1,8 @@
-//! `seekless scan`. It walks a cursor, since only that tells when a row expires.
+//! `seekless scan`.
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use anyhow::Result;
 use clap::Args;
@@ -32,7 +33,7 @@ pub struct Scan {
     /// Stop after this many rows
     #[arg(long, value_name = "N", value_parser = parse::count)]
     limit: Option<usize>,
-    /// Print only the keys
+    /// Print only the keys, and read no value
     #[arg(long, conflicts_with = "json")]
     keys_only: bool,
     /// Print each row as a line of JSON, with its expiry
@@ -43,10 +44,32 @@ pub struct Scan {
 impl Scan {
     pub fn run(self, out: &mut Out) -> Result<()> {
         let (start, end) = self.bounds()?;
-        let is_within = |key: &[u8]| *key >= *start && end.as_ref().is_none_or(|end| *key < **end);
+        if self.keys_only {
+            self.write_keys(out, &start, end.as_deref())
+        } else {
+            self.write_rows(out, &start, end.as_deref())
+        }
+    }
+
+    fn write_keys(&self, out: &mut Out, start: &[u8], end: Option<&[u8]>) -> Result<()> {
+        let range = (Included(start), end.map_or(Unbounded, Excluded));
+        let mut keys = self.target.read()?.range::<&[u8]>(range).keys();
+        for _ in 0..self.limit.unwrap_or(usize::MAX) {
+            let Some(key) = (if self.reverse { keys.next_back() } else { keys.next() }) else {
+                break;
+            };
+            self.target.write_bytes(out, &key?)?;
+            out.write_all(b"\n")?;
+        }
+        Ok(())
+    }
+
+    /// It walks a cursor, since only that tells when a row expires.
+    fn write_rows(&self, out: &mut Out, start: &[u8], end: Option<&[u8]>) -> Result<()> {
+        let is_within = |key: &[u8]| key >= start && end.is_none_or(|end| key < end);
         let mut cursor = self.target.read()?.cursor();
-        match (self.reverse, &end) {
-            (false, _) => cursor.seek(&start),
+        match (self.reverse, end) {
+            (false, _) => cursor.seek(start),
             (true, None) => cursor.last(),
             (true, Some(end)) => cursor.seek(end).map(drop).and_then(|()| cursor.prev()),
         }?;
@@ -82,10 +105,8 @@ impl Scan {
             );
         }
         self.target.write_bytes(out, key)?;
-        if !self.keys_only {
-            out.write_all(b"\t")?;
-            self.target.write_bytes(out, value)?;
-        }
+        out.write_all(b"\t")?;
+        self.target.write_bytes(out, value)?;
         out.write_all(b"\n")
     }
 }

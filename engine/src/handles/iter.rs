@@ -29,18 +29,33 @@ impl Iter {
         Self { front, back: None, has_ended: false, keyspace: keyspace.clone() }
     }
 
-    /// How many rows are left. [`Iterator::count`] would count an error as a last row.
+    /// The keys of the rows that are left. It fetches, decompresses and merges no value.
+    ///
+    #[doc = example!()]
+    /// db.put("film/metropolis", vec![0; 1 << 20])?;
+    /// let keys = db.prefix("film/").keys().collect::<Result<Vec<_>, _>>()?;
+    /// assert_eq!(keys, ["film/metropolis"]);
+    #[doc = end!()]
+    pub fn keys(mut self) -> Keys {
+        self.front.skip_values();
+        self.back.iter_mut().for_each(|back| back.skip_values());
+        Keys(self)
+    }
+
+    /// How many rows are left. It reads no value. [`Iterator::count`] would read them all, and
+    /// would count an error as a last row.
     ///
     #[doc = example!()]
     /// db.put("fruit/apple", "red")?;
     /// assert_eq!(db.prefix("fruit/").try_count()?, 1);
     #[doc = end!()]
-    pub fn try_count(mut self) -> Result<usize> {
-        self.try_fold(0, |count, row| row.map(|_| count + 1))
+    pub fn try_count(self) -> Result<usize> {
+        self.keys().try_count()
     }
 
+    /// Moves one end to its next row, and gives what `take` makes of that.
     #[inline]
-    fn step(&mut self, forward: bool) -> Option<Result<(Bytes, Bytes)>> {
+    fn step<T>(&mut self, forward: bool, take: impl FnOnce(&mut Scan) -> T) -> Option<Result<T>> {
         if self.has_ended {
             return None;
         }
@@ -58,7 +73,7 @@ impl Iter {
             None => false,
         };
         if on_row && !has_met() {
-            return Some(Ok(scan.take_row()));
+            return Some(Ok(take(scan)));
         }
         self.has_ended = true;
         scan.check().err().map(Err)
@@ -70,7 +85,7 @@ impl Iterator for Iter {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        self.step(true)
+        self.step(true, Scan::take_row)
     }
 
     fn last(mut self) -> Option<Self::Item> {
@@ -81,7 +96,7 @@ impl Iterator for Iter {
 impl DoubleEndedIterator for Iter {
     #[inline]
     fn next_back(&mut self) -> Option<Self::Item> {
-        self.step(false)
+        self.step(false, Scan::take_row)
     }
 }
 
@@ -92,3 +107,42 @@ impl fmt::Debug for Iter {
         f.debug_struct("Iter").field("keyspace", &self.keyspace.name()).finish_non_exhaustive()
     }
 }
+
+/// The keys of a range, from either end, with no value read. [`Iter::keys`] makes it.
+#[derive(Debug)]
+#[must_use = "an iterator reads nothing until it is advanced"]
+pub struct Keys(Iter);
+
+impl Keys {
+    /// How many keys are left. [`Iterator::count`] would count an error as a last key.
+    pub fn try_count(mut self) -> Result<usize> {
+        let mut count = 0;
+        while let Some(step) = self.0.step(true, |_| ()) {
+            step?;
+            count += 1;
+        }
+        Ok(count)
+    }
+}
+
+impl Iterator for Keys {
+    type Item = Result<Bytes>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.step(true, |scan| scan.row().0.into())
+    }
+
+    fn last(mut self) -> Option<Self::Item> {
+        self.next_back()
+    }
+}
+
+impl DoubleEndedIterator for Keys {
+    #[inline]
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.0.step(false, |scan| scan.row().0.into())
+    }
+}
+
+impl FusedIterator for Keys {}

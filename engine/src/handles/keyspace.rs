@@ -153,6 +153,17 @@ impl Keyspace {
         self.reader().contains(key.as_ref())
     }
 
+    /// The length of the value of `key`. It does not load the value, unless there are operands
+    /// to merge into it, or it is a large compressed value that release 0.1.0 stored.
+    ///
+    #[doc = example!()]
+    /// db.put("film", vec![0; 1 << 20])?;
+    /// assert_eq!(db.value_len("film")?, Some(1 << 20));
+    #[doc = end!()]
+    pub fn value_len(&self, key: impl AsRef<[u8]>) -> Result<Option<usize>> {
+        self.reader().value_len(key.as_ref())
+    }
+
     /// False if `key` is certainly absent. It asks only memory, so it never blocks.
     pub fn may_contain(&self, key: impl AsRef<[u8]>) -> bool {
         self.reader().may_contain(key.as_ref())

@@ -37,7 +37,7 @@ pub use bulk_load::BulkLoad;
 pub use cursor::{Cursor, Row};
 pub use db::Db;
 pub use ingest::Ingest;
-pub use iter::Iter;
+pub use iter::{Iter, Keys};
 pub use keyspace::Keyspace;
 pub use snapshot::Snapshot;
 pub use transaction::Transaction;

@@ -25,6 +25,15 @@ macro_rules! read_methods {
             self.key_reader(keyspace, key.as_ref()).contains(key.as_ref())
         }
 
+        /// As [`Keyspace::value_len`].
+        pub fn value_len(
+            &self,
+            keyspace: &Keyspace,
+            key: impl AsRef<[u8]>,
+        ) -> Result<Option<usize>> {
+            self.key_reader(keyspace, key.as_ref()).value_len(key.as_ref())
+        }
+
         /// As [`Keyspace::may_contain`].
         pub fn may_contain(&self, keyspace: &Keyspace, key: impl AsRef<[u8]>) -> bool {
             self.key_reader(keyspace, key.as_ref()).may_contain(key.as_ref())

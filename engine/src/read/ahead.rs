@@ -5,7 +5,7 @@
 //! first row that needs more, and leaves it to the scan's ordinary path.
 
 use seekless_sstable::key::compare;
-use seekless_sstable::{DecodedRows, KeyRange};
+use seekless_sstable::{DecodedRows, KeyRange, Version};
 
 use super::MergingCursor;
 use super::resolve::is_lasting_value;
@@ -67,6 +67,22 @@ impl RowsAhead {
     /// touch. Returns whether it found any. If it found none, `merged` has not moved.
     #[inline(never)]
     pub fn fill(&mut self, merged: &mut MergingCursor, range: &KeyRange) -> Result<bool> {
+        self.fill_with(merged, range, |newest| is_lasting_value(&newest).then_some(newest))
+    }
+
+    /// As [`fill`](Self::fill), with an empty value in each row.
+    #[inline(never)]
+    pub fn fill_keys(&mut self, merged: &mut MergingCursor, range: &KeyRange) -> Result<bool> {
+        self.fill_with(merged, range, |newest| is_lasting_value(&newest).then(|| Version::put(&[])))
+    }
+
+    #[inline(always)]
+    fn fill_with(
+        &mut self,
+        merged: &mut MergingCursor,
+        range: &KeyRange,
+        select: impl Fn(Version<'_>) -> Option<Version<'_>> + Copy,
+    ) -> Result<bool> {
         let forward = merged.is_forward();
         let range_edge = if forward {
             range.end.key()
@@ -88,7 +104,7 @@ impl RowsAhead {
                 _ => next_input_key.or(range_edge),
             };
             let count_before = rows.count();
-            input.decode_rows(forward, bound, is_lasting_value, rows);
+            input.decode_rows(forward, bound, select, rows);
             if rows.count() == count_before {
                 break;
             }

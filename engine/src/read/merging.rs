@@ -236,13 +236,13 @@ impl Input {
         &mut self,
         forward: bool,
         bound: Option<&[u8]>,
-        accepts: impl Fn(&Version<'_>) -> bool,
+        select: impl Fn(Version<'_>) -> Option<Version<'_>>,
         out: &mut DecodedRows,
     ) {
         let seq = self.seq;
         match &mut self.rows {
             Rows::Memory(cursor) => {
-                if let Some(newest) = cursor.versions(seq).next().filter(accepts) {
+                if let Some(newest) = cursor.versions(seq).next().and_then(select) {
                     out.push(cursor.key(), &newest);
                 }
             }
@@ -250,7 +250,7 @@ impl Input {
                 cursor.decode_rows(
                     forward,
                     bound,
-                    |newest| newest.seq <= seq && accepts(newest),
+                    |newest| if newest.seq <= seq { select(newest) } else { None },
                     out,
                 );
             }

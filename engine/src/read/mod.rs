@@ -106,6 +106,15 @@ impl<'a> Reader<'a> {
         Ok(self.resolve(key, None)?.exists)
     }
 
+    /// It reads the value only where nothing else tells its length.
+    pub fn value_len(&self, key: &[u8]) -> Result<Option<usize>> {
+        match self.resolve(key, None)? {
+            Resolution { exists: false, .. } => Ok(None),
+            Resolution { value_len: Some(len), .. } => Ok(Some(len as usize)),
+            _ => Ok(self.get(key)?.map(|value| value.len())),
+        }
+    }
+
     pub fn may_contain(&self, key: &[u8]) -> bool {
         self.view.check().is_err() || Lookup::new(self, key).may_find()
     }
@@ -139,4 +148,6 @@ pub(crate) struct Resolution {
     pub expires_at: Option<Timestamp>,
     /// How many merge operands went into the value.
     pub operands: usize,
+    /// The length of a value that was not read, if its row tells that.
+    pub value_len: Option<u32>,
 }

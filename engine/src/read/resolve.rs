@@ -23,6 +23,8 @@ pub(super) struct Resolver<'a> {
     operands: Vec<Bytes>,
     resolution: Resolution,
     has_expired: bool,
+    /// Whether an operand went unread, so that the put under it is not the whole value.
+    has_passed_operand: bool,
     /// Where the operands start that expire with a value which has not been found yet.
     awaiting_base: Option<usize>,
 }
@@ -37,6 +39,7 @@ impl<'a> Resolver<'a> {
             operands: Vec::new(),
             resolution: Resolution::default(),
             has_expired: false,
+            has_passed_operand: false,
             awaiting_base: None,
         }
     }
@@ -72,8 +75,17 @@ impl<'a> Resolver<'a> {
             match (version.kind, &mut self.value) {
                 _ if self.has_expired => {}
                 (Kind::Delete, _) => {}
-                (Kind::Merge, None) if self.awaiting_base.is_some() => continue,
-                (Kind::Merge | Kind::Put, None) => self.resolution.exists = true,
+                (Kind::Merge, None) if self.awaiting_base.is_some() => {
+                    self.has_passed_operand = true;
+                    continue;
+                }
+                (Kind::Merge, None) => self.resolution.exists = true,
+                (Kind::Put, None) => {
+                    self.resolution.exists = true;
+                    if !self.has_passed_operand {
+                        self.resolution.value_len = version.value_len().map(|len| len as u32);
+                    }
+                }
                 (Kind::Merge, Some(_)) => {
                     let mut operand = Bytes::default();
                     self.view.tree.load(&version, origin, &mut operand)?;
@@ -128,5 +140,5 @@ fn merge(
             .apply(key, base.exists.then_some(value), &oldest_first)?
             .into();
     }
-    Ok(Resolution { exists: true, expires_at: base.expires_at, operands: operands.len() })
+    Ok(Resolution { exists: true, operands: operands.len(), ..base })
 }

@@ -82,10 +82,10 @@ impl RunCursor {
         &mut self,
         forward: bool,
         bound: Option<&[u8]>,
-        accepts: impl Fn(&Version<'_>) -> bool,
+        select: impl Fn(Version<'_>) -> Option<Version<'_>>,
         out: &mut DecodedRows,
     ) {
-        self.cursor.decode_rows(&self.table, forward, bound, accepts, out);
+        self.cursor.decode_rows(&self.table, forward, bound, select, out);
     }
 
     /// Whether a step would read another block.

@@ -58,6 +58,7 @@ pub(crate) struct Scan {
     covers: Option<Box<CoverCache>>,
     position: Position,
     ahead: RowsAhead,
+    reads_values: bool,
     /// The value and the expiry of the last key that went through the resolver.
     value: Bytes,
     expires_at: Option<Timestamp>,
@@ -82,6 +83,7 @@ impl Scan {
             has_inputs: false,
             position: Position::Unplaced,
             ahead: RowsAhead::default(),
+            reads_values: true,
             value: Bytes::default(),
             expires_at: None,
         }
@@ -89,13 +91,20 @@ impl Scan {
 
     /// Another scan of the same rows.
     pub fn restarted(&self) -> Self {
-        Self::new(
+        let mut scan = Self::new(
             self.view.clone(),
             self.seq,
             self.time.clone(),
             self.range.clone(),
             self.prefix.clone(),
-        )
+        );
+        scan.reads_values = self.reads_values;
+        scan
+    }
+
+    /// Makes it read no more values. From here on, only the key of a row means anything.
+    pub fn skip_values(&mut self) {
+        self.reads_values = false;
     }
 
     #[inline]
@@ -216,12 +225,12 @@ impl Scan {
             Some(covers) => covers.uncovered_keys(),
             None => Some(&self.range),
         };
-        if let Some(uncovered) = uncovered
-            && self.ahead.fill(&mut self.merged, uncovered)?
-        {
-            return Ok(true);
-        }
-        self.find_live_key(store, keyspace)
+        let has_rows = match uncovered {
+            Some(range) if self.reads_values => self.ahead.fill(&mut self.merged, range)?,
+            Some(range) => self.ahead.fill_keys(&mut self.merged, range)?,
+            None => false,
+        };
+        Ok(has_rows || self.find_live_key(store, keyspace)?)
     }
 
     /// Moves on until the merging cursor's key has a value, or leaves the range.
@@ -303,7 +312,8 @@ impl Scan {
         }
 
         let time = ReadTime::new(store.clock(), self.time.as_deref());
-        let mut resolver = Resolver::new(&self.view, time, Some(&mut self.value));
+        let value = self.reads_values.then_some(&mut self.value);
+        let mut resolver = Resolver::new(&self.view, time, value);
         for input in self.merged.current().take_while(|input| input.level <= oldest_level) {
             let deleted_at =
                 cover.filter(|cover| cover.level == input.level).map(|cover| cover.seq);

@@ -54,8 +54,26 @@ fn scans_combine_their_bounds() {
     ] {
         let printed = sandbox.run(&format!("scan db --keys-only {flags}"));
         assert_eq!(printed.lines().collect::<Vec<_>>().join(" "), keys, "{flags}");
+        let rows = sandbox.run(&format!("scan db {flags}"));
+        assert!(rows.lines().map(|row| row.split('\t').next().unwrap()).eq(printed.lines()));
     }
     assert_eq!(sandbox.run("scan db --limit 1"), "a\tv\n");
+}
+
+#[test]
+fn a_scan_of_keys_reads_no_value() {
+    let sandbox = Sandbox::new();
+    let db = sandbox.open("db");
+    db.put("film", vec![7; 100_000]).unwrap();
+    let folder = db.path().to_owned();
+    db.close().unwrap();
+    let name = sandbox.names("db").into_iter().find(|name| name.ends_with(".values")).unwrap();
+    let path = folder.join(name);
+    let mut bytes = std::fs::read(&path).unwrap();
+    bytes[10] ^= 1;
+    std::fs::write(path, bytes).unwrap();
+    sandbox.fails("scan db", "checksum");
+    assert_eq!(sandbox.run("scan db --keys-only"), "film\n");
 }
 
 #[test]
