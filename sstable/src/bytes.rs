@@ -3,59 +3,95 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
+use std::string::FromUtf8Error;
 
-const INLINE_BYTES: usize = 23;
+use bytes::BytesMut;
 
-/// An owned byte string that derefs to `[u8]`. Up to 23 bytes need no allocation.
+const INLINE_BYTES: usize = 31;
+
+/// An owned byte string that derefs to `[u8]`.
+///
+/// Up to 31 bytes need no allocation. Clones of a longer string share its memory, and so do
+/// conversions to and from [`bytes::Bytes`]. Those to and from `Vec<u8>` and `String` hand the
+/// memory over, unless a clone still uses it.
+#[derive(Clone)]
 pub struct Bytes(Storage);
 
-/// The length stands apart from the vector's own, so that a reused buffer is not cleared again.
+/// The length stands apart from the buffer's own, so that a buffer can serve for a shorter string.
+/// A buffer that was never cloned has no reference count, and so costs what a vector does.
+#[derive(Clone)]
 enum Storage {
     Inline(u8, [u8; INLINE_BYTES]),
-    Heap(usize, Vec<u8>),
+    Heap(usize, bytes::Bytes),
 }
 
 impl Bytes {
-    /// Replaces the contents, and keeps the allocation where it is large enough.
+    /// Replaces the contents. It keeps the allocation if that is large enough and no clone uses it.
     #[inline]
     pub fn assign(&mut self, bytes: &[u8]) {
         match &mut self.0 {
-            Storage::Heap(len, buffer) if bytes.len() <= buffer.len() => {
-                *len = bytes.len();
-                buffer[..bytes.len()].copy_from_slice(bytes);
-            }
             Storage::Inline(len, buffer) if bytes.len() <= INLINE_BYTES => {
                 *len = bytes.len() as u8;
                 buffer[..bytes.len()].copy_from_slice(bytes);
             }
-            _ => *self = bytes.to_vec().into(),
+            Storage::Inline(..) => *self = Box::<[u8]>::from(bytes).into(),
+            Storage::Heap(..) => self.assign_on_heap(bytes),
         }
     }
 
-    /// Sets the length, for the caller to write every byte. The slice has `slack` bytes more.
-    #[inline]
-    pub(crate) fn overwrite(&mut self, new_len: usize, slack: usize) -> &mut [u8] {
-        let room = new_len + slack;
-        if !matches!(&self.0, Storage::Heap(_, buffer) if buffer.len() >= room) {
-            // `vec![0; room]` would call `calloc`, which is slower for small sizes.
-            let mut buffer = Vec::with_capacity(room);
-            buffer.resize(std::hint::black_box(room), 0);
-            *self = buffer.into();
-        }
-        match &mut self.0 {
-            Storage::Heap(len, buffer) => {
-                *len = new_len;
-                &mut buffer[..room]
+    fn assign_on_heap(&mut self, bytes: &[u8]) {
+        *self = match self.take_buffer(bytes.len()) {
+            Some(mut buffer) => {
+                buffer[..bytes.len()].copy_from_slice(bytes);
+                Self(Storage::Heap(bytes.len(), buffer.freeze()))
             }
-            Storage::Inline(..) => &mut [],
-        }
+            None => bytes.into(),
+        };
     }
 
-    /// Converts to a vector, without copying a string that is on the heap.
+    /// Replaces the contents with `len` bytes, all of which `fill` must write. Its slice has `slack`
+    /// bytes more.
+    #[inline]
+    pub(crate) fn overwrite<T>(
+        &mut self,
+        len: usize,
+        slack: usize,
+        fill: impl FnOnce(&mut [u8]) -> T,
+    ) -> T {
+        let room = len + slack;
+        let mut reused = self.take_buffer(room);
+        let mut fresh = Vec::new();
+        let outcome = fill(match &mut reused {
+            Some(buffer) => &mut buffer[..room],
+            None => {
+                // `vec![0; room]` would call `calloc`, which is slower for small sizes.
+                fresh = Vec::with_capacity(room);
+                fresh.resize(std::hint::black_box(room), 0);
+                &mut fresh
+            }
+        });
+        let buffer = reused.map_or_else(|| fresh.into_boxed_slice().into(), BytesMut::freeze);
+        self.0 = Storage::Heap(len, buffer);
+        outcome
+    }
+
+    /// Takes the buffer, if it has `room` bytes and no other user. The contents are lost either way.
+    #[inline]
+    fn take_buffer(&mut self, room: usize) -> Option<BytesMut> {
+        let Storage::Heap(len, buffer) = &mut self.0 else {
+            return None;
+        };
+        *len = 0;
+        let buffer = std::mem::take(buffer);
+        if buffer.len() < room { None } else { buffer.try_into_mut().ok() }
+    }
+
+    /// Converts to a vector. A string on the heap is copied only if a clone still uses it.
     pub fn into_vec(self) -> Vec<u8> {
         match self.0 {
             Storage::Inline(..) => self.to_vec(),
-            Storage::Heap(len, mut buffer) => {
+            Storage::Heap(len, buffer) => {
+                let mut buffer = Vec::from(buffer);
                 buffer.truncate(len);
                 buffer
             }
@@ -90,16 +126,6 @@ impl PartialOrd for Bytes {
     #[inline]
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
-    }
-}
-
-impl Clone for Bytes {
-    #[inline]
-    fn clone(&self) -> Self {
-        match self.0 {
-            Storage::Inline(len, buffer) => Self(Storage::Inline(len, buffer)),
-            Storage::Heap(..) => self[..].into(),
-        }
     }
 }
 
@@ -149,10 +175,50 @@ impl From<&str> for Bytes {
     }
 }
 
+impl From<bytes::Bytes> for Bytes {
+    #[inline]
+    fn from(bytes: bytes::Bytes) -> Self {
+        Self(Storage::Heap(bytes.len(), bytes))
+    }
+}
+
+impl From<Box<[u8]>> for Bytes {
+    #[inline]
+    fn from(bytes: Box<[u8]>) -> Self {
+        bytes::Bytes::from(bytes).into()
+    }
+}
+
 impl From<Vec<u8>> for Bytes {
     #[inline]
     fn from(bytes: Vec<u8>) -> Self {
-        Self(Storage::Heap(bytes.len(), bytes))
+        bytes::Bytes::from(bytes).into()
+    }
+}
+
+impl From<String> for Bytes {
+    fn from(text: String) -> Self {
+        text.into_bytes().into()
+    }
+}
+
+impl From<Bytes> for bytes::Bytes {
+    fn from(bytes: Bytes) -> Self {
+        match bytes.0 {
+            Storage::Inline(..) => Self::copy_from_slice(&bytes),
+            Storage::Heap(len, mut buffer) => {
+                buffer.truncate(len);
+                buffer
+            }
+        }
+    }
+}
+
+impl TryFrom<Bytes> for String {
+    type Error = FromUtf8Error;
+
+    fn try_from(bytes: Bytes) -> Result<Self, FromUtf8Error> {
+        Self::from_utf8(bytes.into_vec())
     }
 }
 

@@ -46,7 +46,7 @@ pub struct TableWriter<W> {
     separator: Vec<u8>,
     index: IndexBuilder,
     first_key: Bytes,
-    last_key: Bytes,
+    last_key: Vec<u8>,
     filters: FilterBuilder,
     tally: Tally,
     plain: Bytes,
@@ -75,7 +75,7 @@ impl<W: Write> TableWriter<W> {
             separator: Vec::new(),
             index: IndexBuilder::default(),
             first_key: Bytes::default(),
-            last_key: Bytes::default(),
+            last_key: Vec::new(),
             filters: FilterBuilder::new(settings.prefix_rule),
             tally: Tally::default(),
             plain: Bytes::default(),
@@ -185,7 +185,7 @@ impl<W: Write> TableWriter<W> {
             key[..=shared_len(&self.last_key, key)].clone_into(&mut self.separator);
             self.block.push(key, hash.tag(), |out| out.append(&mut stack));
         }
-        self.last_key.assign(key);
+        key.clone_into(&mut self.last_key);
         Ok(())
     }
 

@@ -46,7 +46,7 @@ pub fn decompress(
     value: &mut Bytes,
 ) -> Result<(), Malformed> {
     let compressed = Compressed::new(stored, dictionary)?;
-    compressed.decode(value.overwrite(compressed.plain_len, SLACK_BYTES))
+    value.overwrite(compressed.plain_len, SLACK_BYTES, |out| compressed.decode(out))
 }
 
 /// A compressed value whose length has been read.

@@ -1,5 +1,6 @@
 //! Tables and their parts, each against a plain model.
 
+mod byte_strings;
 mod compression;
 mod keys;
 mod range_deletes;
