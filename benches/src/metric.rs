@@ -38,6 +38,7 @@ pub struct Metric {
     pub targets: Vec<Target>,
     pub is_headline: bool,
     has_rivals: bool,
+    has_blob_rivals: bool,
     has_tuned_rocksdb: bool,
     has_fjall: bool,
     has_lmdb: bool,
@@ -56,6 +57,7 @@ pub fn time(
         targets: vec![Target::Ratio(Baseline::Best, ratio.into())],
         is_headline: false,
         has_rivals: true,
+        has_blob_rivals: false,
         has_tuned_rocksdb: true,
         has_fjall: true,
         has_lmdb: false,
@@ -111,6 +113,16 @@ impl Metric {
         Self { has_lmdb: true, ..self }
     }
 
+    /// Adds the rivals that keep large values in blob files.
+    pub fn with_blob_files(self) -> Self {
+        Self { has_blob_rivals: true, ..self }
+    }
+
+    /// Leaves only those, for values that nobody would keep in tables.
+    pub fn only_blob_files(self) -> Self {
+        Self { has_rivals: false, ..self.with_blob_files() }
+    }
+
     pub fn without_tuned_rocksdb(self) -> Self {
         Self { has_tuned_rocksdb: false, ..self }
     }
@@ -133,6 +145,8 @@ impl Metric {
     pub fn applies_to(&self, setup: Setup) -> bool {
         match setup {
             Setup::Seekless => true,
+            Setup::RocksdbBlob | Setup::RocksdbCacheBlob => self.has_blob_rivals,
+            Setup::FjallBlob | Setup::FjallTunedBlob => self.has_blob_rivals && self.has_fjall,
             _ if !self.has_rivals => false,
             Setup::RocksdbCache | Setup::RocksdbMmap => self.has_tuned_rocksdb,
             Setup::FjallStock | Setup::FjallTuned => self.has_fjall,

@@ -27,7 +27,7 @@ pub fn as_child(arguments: &Arguments, setup: Setup, scratch: &Path) -> Result<(
         start: Instant::now(),
     };
     let suite = arguments.suite;
-    match setup {
+    match setup.base() {
         Setup::Seekless => suite.run::<engines::Seekless>(&run)?,
         #[cfg(feature = "rivals")]
         Setup::RocksdbStock | Setup::RocksdbCache | Setup::RocksdbMmap => {
@@ -37,8 +37,7 @@ pub fn as_child(arguments: &Arguments, setup: Setup, scratch: &Path) -> Result<(
         Setup::FjallStock | Setup::FjallTuned => suite.run::<engines::Fjall>(&run)?,
         #[cfg(feature = "rivals")]
         Setup::Lmdb => suite.run::<engines::Lmdb>(&run)?,
-        #[cfg(not(feature = "rivals"))]
-        _ => anyhow::bail!("the rivals are not in this build"),
+        _ => anyhow::bail!("{} is not in this build", setup.title()),
     }
     let missing: Vec<_> = run.pending.take().into_iter().map(|metric| metric.name).collect();
     ensure!(missing.is_empty(), "no figure for {}", missing.join(", "));
@@ -111,7 +110,7 @@ impl Run<'_> {
 
     fn log(&self, name: &str, message: &str) {
         let seconds = self.start.elapsed().as_secs_f64();
-        eprintln!("{:14}{seconds:6.1} s  {name:28}{message}", self.setup.title());
+        eprintln!("{:19}{seconds:6.1} s  {name:28}{message}", self.setup.title());
     }
 
     /// Runs `phase`, under `perf record` if that is asked for and so is the metric `name`.
@@ -127,7 +126,7 @@ impl Run<'_> {
 
     pub fn config(&self, purpose: Purpose, data: Data) -> Config {
         let ample_bytes = (4 * data.rows * data.row_bytes() + (1 << 30)) as usize;
-        Config { setup: self.setup, purpose, ample_bytes }
+        Config { setup: self.setup.base(), purpose, ample_bytes }
     }
 
     /// An empty folder for a database that will hold `data`.

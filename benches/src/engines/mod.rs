@@ -34,6 +34,14 @@ pub enum Setup {
     FjallStock,
     /// No compression, hash indexes, pinned filters and indexes, a cache larger than the data
     FjallTuned,
+    /// As rocksdb-stock, with large values in blob files, compressed with LZ4
+    RocksdbBlob,
+    /// As rocksdb-cache, with large values in blob files, which share the cache
+    RocksdbCacheBlob,
+    /// As fjall-stock, with large values in blob files
+    FjallBlob,
+    /// As fjall-tuned, with large values in blob files
+    FjallTunedBlob,
     /// A B-tree with no checksums: a reference for cached reads only
     Lmdb,
 }
@@ -47,8 +55,27 @@ impl Setup {
             Self::RocksdbMmap => "RocksDB mmap",
             Self::FjallStock => "fjall stock",
             Self::FjallTuned => "fjall tuned",
+            Self::RocksdbBlob => "RocksDB blob",
+            Self::RocksdbCacheBlob => "RocksDB cache blob",
+            Self::FjallBlob => "fjall blob",
+            Self::FjallTunedBlob => "fjall tuned blob",
             Self::Lmdb => "LMDB",
         }
+    }
+
+    /// The set-up whose options it has, apart from blob files.
+    pub fn base(self) -> Self {
+        match self {
+            Self::RocksdbBlob => Self::RocksdbStock,
+            Self::RocksdbCacheBlob => Self::RocksdbCache,
+            Self::FjallBlob => Self::FjallStock,
+            Self::FjallTunedBlob => Self::FjallTuned,
+            other => other,
+        }
+    }
+
+    pub fn has_blob_files(self) -> bool {
+        self.base() != self
     }
 
     pub fn is_built(self) -> bool {

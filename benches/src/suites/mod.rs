@@ -3,6 +3,7 @@
 mod beyond_memory;
 mod core;
 mod features;
+mod large_values;
 mod many;
 mod soak;
 mod storage;
