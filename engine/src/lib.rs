@@ -22,6 +22,7 @@
 //! | write several keys at once | [`Batch`] |
 //! | read at one instant | [`Snapshot`] |
 //! | read and then write, serializably | [`Transaction`] |
+//! | read through either of those, or the live data | [`ReadView`] |
 //! | load much data | [`Ingest`] if it is sorted, or else [`BulkLoad`] |
 //! | hear of changes | [`Watcher`] |
 //! | see what the filters do | [`Stats`], [`Explanation`] |
@@ -72,7 +73,8 @@ pub use catalog::DEFAULT_KEYSPACE;
 pub use config::{Durability, KeyspaceOptions, MergeOperator, Options, Verdict};
 pub use db::{FilterStats, KeyspaceStats, Loss, RunStats, SalvageReport, Stats, TableStats};
 pub use handles::{
-    Batch, BulkLoad, Cursor, Db, Ingest, Iter, Keys, Keyspace, Row, Snapshot, Transaction, Watcher,
+    Batch, BulkLoad, Cursor, Db, Ingest, Iter, Keys, Keyspace, Live, ReadView, Row, Snapshot,
+    Transaction, Watcher,
 };
 pub use read::{Explanation, Outcome, Place, Step};
 pub use resources::Resources;

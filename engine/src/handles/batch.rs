@@ -1,9 +1,9 @@
 use std::fmt;
+use std::ops::RangeBounds;
 use std::sync::Arc;
 use std::time::Duration;
 
-use seekless_sstable::Timestamp;
-
+use super::key_range;
 use crate::db::Engine;
 use crate::write::{Op, WriteBatch};
 use crate::{Durability, Keyspace, Result};
@@ -32,7 +32,44 @@ impl Batch {
         Self { engine, writes }
     }
 
-    write_methods!();
+    /// As [`Keyspace::put`].
+    pub fn put(&mut self, keyspace: &Keyspace, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
+        self.push(keyspace, &Op::put(keyspace.id(), key.as_ref(), value.as_ref(), None));
+    }
+
+    /// As [`Keyspace::put_with_ttl`]. The time runs from this call.
+    pub fn put_with_ttl(
+        &mut self,
+        keyspace: &Keyspace,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+        ttl: Duration,
+    ) {
+        let until = Some(keyspace.expiry_after(ttl));
+        self.push(keyspace, &Op::put(keyspace.id(), key.as_ref(), value.as_ref(), until));
+    }
+
+    /// As [`Keyspace::merge`].
+    pub fn merge(&mut self, keyspace: &Keyspace, key: impl AsRef<[u8]>, operand: impl AsRef<[u8]>) {
+        self.push(keyspace, &Op::merge(keyspace.id(), key.as_ref(), operand.as_ref()));
+    }
+
+    /// As [`Keyspace::delete`].
+    pub fn delete(&mut self, keyspace: &Keyspace, key: impl AsRef<[u8]>) {
+        self.push(keyspace, &Op::delete(keyspace.id(), key.as_ref()));
+    }
+
+    /// As [`Keyspace::delete_range`].
+    pub fn delete_range<K: AsRef<[u8]>>(
+        &mut self,
+        keyspace: &Keyspace,
+        range: impl RangeBounds<K>,
+    ) {
+        let range = key_range(&range);
+        if !range.is_empty() {
+            self.push(keyspace, &Op::DeleteRange(keyspace.id(), range));
+        }
+    }
 
     /// How many writes it holds.
     pub fn len(&self) -> usize {
@@ -59,10 +96,6 @@ impl Batch {
     pub fn commit_with(self, durability: Durability) -> Result<()> {
         self.writes.check()?;
         self.engine.writer()?.write_batch(&self.writes, durability)
-    }
-
-    fn expiry_after(&self, keyspace: &Keyspace, ttl: Duration) -> Timestamp {
-        keyspace.expiry_after(ttl)
     }
 
     #[inline]

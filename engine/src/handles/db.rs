@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use seekless_sstable::KeyRange;
 
+use super::read_view::LiveSource;
+use super::{Live, ReadView};
 use crate::db::{self, Role};
 use crate::{
     Batch, BulkLoad, DEFAULT_KEYSPACE, Error, Keyspace, KeyspaceOptions, Options, Result,
@@ -94,7 +96,13 @@ impl Db {
         Snapshot::new(self.engine.clone())
     }
 
+    /// The database as a [`ReadView`], for a function that also reads snapshots and transactions.
+    pub fn live(&self) -> Live {
+        ReadView(LiveSource(self.engine.clone()))
+    }
+
     /// Starts an optimistic, serializable transaction.
+    #[must_use = "a transaction writes nothing until it is committed"]
     pub fn transaction(&self) -> Transaction {
         Transaction::new(&self.engine)
     }

@@ -17,9 +17,6 @@ macro_rules! end {
     };
 }
 
-#[macro_use]
-mod shared;
-
 mod batch;
 mod bulk_load;
 mod cursor;
@@ -27,6 +24,7 @@ mod db;
 mod ingest;
 mod iter;
 mod keyspace;
+mod read_view;
 mod snapshot;
 mod staging;
 mod transaction;
@@ -39,6 +37,7 @@ pub use db::Db;
 pub use ingest::Ingest;
 pub use iter::{Iter, Keys};
 pub use keyspace::Keyspace;
+pub use read_view::{Live, ReadView};
 pub use snapshot::Snapshot;
 pub use transaction::Transaction;
 pub use watcher::Watcher;

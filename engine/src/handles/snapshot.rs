@@ -2,17 +2,18 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use seekless_sstable::{KeyRange, Seq};
+use seekless_sstable::Seq;
 
+use super::read_view::{ReadView, Source};
+use crate::Keyspace;
 use crate::catalog::{Catalog, KeyspaceEntry, KeyspaceId, SnapshotKind, View};
 use crate::db::Engine;
-use crate::read::{KeyspaceReads, Reader};
-use crate::{Bytes, Keyspace, Result};
+use crate::read::Reader;
 
 /// One instant of a database, across all its keyspaces.
 ///
 /// It is cheap to take. While it is open, compaction keeps the versions that it sees. Keys still
-/// expire by the clock.
+/// expire by the clock. Its reads are those of every [`ReadView`].
 ///
 #[doc = example!()]
 /// db.put("apple", "green")?;
@@ -20,8 +21,10 @@ use crate::{Bytes, Keyspace, Result};
 /// db.put("apple", "red")?;
 /// assert_eq!(before.get(&db, "apple")?.unwrap(), "green");
 #[doc = end!()]
+pub type Snapshot = ReadView<SnapshotSource>;
+
 #[derive(Clone)]
-pub struct Snapshot(Arc<OpenSnapshot>);
+pub struct SnapshotSource(Arc<OpenSnapshot>);
 
 /// An instant that is registered for as long as this lives.
 pub(super) struct OpenSnapshot {
@@ -104,22 +107,19 @@ impl Drop for OpenSnapshot {
 
 impl Snapshot {
     pub(super) fn new(engine: Arc<Engine>) -> Self {
-        Self(Arc::new(OpenSnapshot::new(engine, SnapshotKind::Plain)))
+        Self(SnapshotSource(Arc::new(OpenSnapshot::new(engine, SnapshotKind::Plain))))
     }
+}
 
-    read_methods!();
-
+#[expect(private_interfaces, reason = "only the name of the trait is public")]
+impl Source for SnapshotSource {
     #[inline]
     fn reader<'a>(&self, keyspace: &'a Keyspace) -> Reader<'a> {
         self.0.reader(keyspace)
     }
-
-    /// A snapshot commits nothing, so it has no use for what it read.
-    #[inline]
-    fn note_read(&self, _: &Keyspace, _: impl FnOnce(&mut KeyspaceReads)) {}
 }
 
-impl fmt::Debug for Snapshot {
+impl fmt::Debug for SnapshotSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Snapshot").finish_non_exhaustive()
     }
