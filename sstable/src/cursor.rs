@@ -34,6 +34,8 @@ pub struct TableCursor {
     /// The rows of the block that lie within them.
     rows: Range<usize>,
     row: usize,
+    /// The rows of the block that [`preview`](Self::preview) has shown.
+    previewed: Range<usize>,
     /// The key, with room for a short copy to run past its end.
     key: Vec<u8>,
     key_len: usize,
@@ -108,6 +110,7 @@ impl TableCursor {
     fn seek_within_bounds(&mut self, table: &Table, key: &[u8], forward: bool) -> Result<bool> {
         self.read_ahead = ReadAhead::default();
         self.coming = 0..0;
+        self.previewed = 0..0;
         let Some(block) = table.index.find(key) else {
             return Ok(forward && self.step_to_block(table, Some(0), true)?);
         };
@@ -214,6 +217,45 @@ impl TableCursor {
         }
     }
 
+    /// Shows `visit` the newest version of the current row and of those after it (or before it, if
+    /// not `forward`), `reach` in all, but no row twice. It stops at the block's end, at damage,
+    /// and past `bound`. The cursor does not move.
+    #[inline]
+    pub fn preview(
+        &mut self,
+        table: &Table,
+        forward: bool,
+        reach: usize,
+        bound: Option<&[u8]>,
+        mut visit: impl FnMut(&Version<'_>),
+    ) {
+        let body = &self.frame[self.body_start..];
+        let bound = bound.and_then(|bound| SoughtKey::new(self.layout.first_key(body), bound));
+        if !self.previewed.contains(&self.row) {
+            self.previewed = if forward { self.row..self.row } else { self.row + 1..self.row + 1 };
+        }
+        loop {
+            let index =
+                if forward { self.previewed.end } else { self.previewed.start.wrapping_sub(1) };
+            if !self.rows.contains(&index) || index.abs_diff(self.row) >= reach {
+                return;
+            }
+            let Ok((row, _)) = self.layout.row(body, index) else {
+                return;
+            };
+            if bound.is_some_and(|bound| bound.order_of(&row).is_lt() != forward) {
+                return;
+            }
+            table.stack(row.stack, 0).newest().inspect(&mut visit);
+            self.previewed = self.previewed.start.min(index)..self.previewed.end.max(index + 1);
+        }
+    }
+
+    /// Makes [`preview`](Self::preview) show its rows again.
+    pub fn forget_previews(&mut self) {
+        self.previewed = 0..0;
+    }
+
     /// Whether a step would read another block.
     #[inline]
     pub fn is_at_block_end(&self, forward: bool) -> bool {
@@ -261,6 +303,7 @@ impl TableCursor {
         self.layout = Layout::default();
         self.rows = 0..0;
         self.row = 0;
+        self.previewed = 0..0;
         self.stack = 0..0;
         self.frame.resize(len + SLACK_BYTES, 0);
         let bytes = &mut self.frame[..len];

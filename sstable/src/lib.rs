@@ -59,7 +59,7 @@ pub use key_tree::{KeyTree, PartialSearch};
 pub use properties::{Properties, Sketches};
 pub use range_deletes::{Fragment, RangeDeletes, Seqs};
 pub use recover::{Recovery, infer_table_id, recover};
-pub use source::{DiskWatch, Source};
+pub use source::{DiskWatch, ReadAhead, Source};
 pub use table::{BlockPlace, RowBuffer, Table};
 pub use trailer::{FileId, Unsealed, seal, unseal};
 pub use value_file::{ValueFile, ValueFileWriter, ValuePointer};

@@ -20,6 +20,10 @@ pub trait Source: Send + Sync {
 
     /// Hints that `range` will be read soon, so that the disk can start now.
     fn will_need(&self, _range: Range<u64>) {}
+
+    /// Hints that every page is likely to be wanted, so that a read from the disk may as well
+    /// bring its neighbours.
+    fn read_around(&self) {}
 }
 
 impl dyn Source {
@@ -101,7 +105,7 @@ impl DiskWatch {
 
 /// Keeps the disk ahead of a reader that moves through a file in one direction.
 #[derive(Debug, Default)]
-pub(crate) struct ReadAhead {
+pub struct ReadAhead {
     /// How much has been read since the last jump.
     streak_bytes: u64,
     requested: Range<u64>,
@@ -115,7 +119,7 @@ impl ReadAhead {
     const MAX_WINDOW_BYTES: u64 = 8 << 20;
 
     /// Runs `read`, which reads `extent`, the neighbour of what was read last.
-    pub fn step<T>(
+    pub(crate) fn step<T>(
         &mut self,
         source: &dyn Source,
         extent: Range<u64>,
@@ -124,7 +128,8 @@ impl ReadAhead {
     ) -> T {
         self.streak_bytes += extent.end - extent.start;
         if self.is_cold {
-            self.request(source, extent, forward);
+            let window = (self.streak_bytes * 4).min(Self::MAX_WINDOW_BYTES);
+            self.request(source, extent, forward, window);
         } else if self.is_streak() {
             let mut watch = DiskWatch::start();
             let outcome = read();
@@ -134,8 +139,21 @@ impl ReadAhead {
         read()
     }
 
-    fn request(&mut self, source: &dyn Source, extent: Range<u64>, forward: bool) {
-        let window = (self.streak_bytes * 4).min(Self::MAX_WINDOW_BYTES);
+    /// Asks for `extent`, which will be read soon, and for as much beyond it as was asked for
+    /// before, up to `max_window_bytes`.
+    pub(crate) fn ask(
+        &mut self,
+        source: &dyn Source,
+        extent: Range<u64>,
+        forward: bool,
+        max_window_bytes: u64,
+    ) {
+        let window = self.streak_bytes.min(max_window_bytes);
+        self.streak_bytes += extent.end - extent.start;
+        self.request(source, extent, forward, window);
+    }
+
+    fn request(&mut self, source: &dyn Source, extent: Range<u64>, forward: bool, window: u64) {
         let around = |reach: u64| {
             if forward {
                 extent.start..(extent.end + reach).min(source.size_bytes())
@@ -148,7 +166,9 @@ impl ReadAhead {
         if self.requested.start <= soon.start && soon.end <= self.requested.end {
             return;
         }
-        source.will_need(match (self.requested.contains(&extent.start), forward) {
+        let near_edge = if forward { extent.start } else { extent.end };
+        let is_begun = (self.requested.start..=self.requested.end).contains(&near_edge);
+        source.will_need(match (is_begun, forward) {
             (true, true) => self.requested.end..wanted.end,
             (true, false) => wanted.start..self.requested.start,
             (false, _) => wanted.clone(),
@@ -156,12 +176,12 @@ impl ReadAhead {
         self.requested = wanted;
     }
 
-    pub fn is_streak(&self) -> bool {
+    pub(crate) fn is_streak(&self) -> bool {
         self.streak_bytes >= Self::STREAK_BYTES
     }
 
     /// Notes that the reader goes on in another file.
-    pub fn change_file(&mut self) {
+    pub(crate) fn change_file(&mut self) {
         self.requested = 0..0;
     }
 }

@@ -1,16 +1,32 @@
 //! Files of large values, which tables point into so that compaction need not rewrite them.
 
+use std::cell::Cell;
 use std::io::Write;
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::compression::Compressor;
 use crate::encoding::{Parser, put_varint};
-use crate::source::DiskWatch;
+use crate::source::{DiskWatch, ReadAhead};
 use crate::table::PAGE_BYTES;
 use crate::trailer::{Trailer, content_id};
 use crate::{Bytes, Dictionary, FileId, Malformed, Result, Source, decompress};
 
 const MAGIC: [u8; 8] = *b"SEEKLVAL";
+
+/// Copying this much from memory is far quicker than any read from the disk.
+const QUICK_COPY_BYTES: u64 = 16 << 10;
+/// No more of one value than this is asked for before its own read.
+const MAX_EARLY_BYTES: u64 = 1 << 20;
+/// A hint costs about this many times less than the wait that it may save.
+const HINTED_READS_PER_WAIT: u8 = 16;
+
+thread_local! {
+    /// How many of this thread's reads of values have waited for the disk.
+    static WAITS: Cell<u64> = const { Cell::new(0) };
+    /// How many more of its reads expect to wait, because one has.
+    static HINTED_READS: Cell<u8> = const { Cell::new(0) };
+}
 
 /// Where a separated value lies. It carries the value's checksum, so the file needs no framing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -174,24 +190,54 @@ impl ValueFile {
         self.values_bytes
     }
 
+    /// How many of this thread's reads of values seem to have waited for the disk. A reader of
+    /// many values asks for the rest early once this has risen.
+    #[inline]
+    pub fn waits() -> u64 {
+        WAITS.get()
+    }
+
+    /// Starts loading the front of the value at `pointer` into the processor's cache. It never
+    /// waits for the disk.
+    #[inline]
+    pub fn prefetch(&self, pointer: &ValuePointer) {
+        self.source.prefetch(self.front_of(pointer, PAGE_BYTES as u64));
+    }
+
+    /// Asks the disk to start reading the value at `pointer`.
+    pub fn will_need(&self, pointer: &ValuePointer) {
+        self.source.will_need(self.front_of(pointer, MAX_EARLY_BYTES));
+    }
+
+    /// As [`will_need`](Self::will_need), for a scan. Values lie in the order of their keys, so it
+    /// asks for more of the file the more it has asked for, up to `max_window_bytes`.
+    pub fn will_scan(
+        &self,
+        pointer: &ValuePointer,
+        ahead: &mut ReadAhead,
+        forward: bool,
+        max_window_bytes: u64,
+    ) {
+        let extent = self.front_of(pointer, MAX_EARLY_BYTES.max(max_window_bytes));
+        ahead.ask(&*self.source, extent, forward, max_window_bytes);
+    }
+
+    /// Up to `max_bytes` of a value, within the file whatever the pointer says.
+    #[inline]
+    fn front_of(&self, pointer: &ValuePointer, max_bytes: u64) -> Range<u64> {
+        let start = pointer.offset.min(self.values_bytes);
+        start..(start + pointer.len.min(max_bytes)).min(self.values_bytes)
+    }
+
     /// Reads and checks the value at `pointer`.
     pub fn read(&self, pointer: &ValuePointer, value: &mut Bytes) -> Result<()> {
         let extent = pointer.offset..pointer.offset + pointer.len;
         if extent.end > self.values_bytes {
             return Err(Malformed("a value lies outside its file").at(pointer.offset));
         }
-        // If the first page is on the disk, ask for the rest at once, not one fault at a time.
-        if pointer.len > 2 * PAGE_BYTES as u64 && self.source.mapped().is_some() {
-            let mut watch = DiskWatch::start();
-            self.source.read_at(extent.start, std::hint::black_box(&mut [0]))?;
-            if watch.has_waited() {
-                self.source.will_need(extent.clone());
-            }
-        }
-        let mut scratch = Vec::new();
         let is_compressed = pointer.packing != Packing::Plain;
         let mut stored = if is_compressed { Bytes::default() } else { std::mem::take(value) };
-        stored.assign(self.source.read(extent, &mut scratch)?);
+        self.copy(extent, &mut stored)?;
         if crc32fast::hash(&stored) != pointer.checksum {
             return Err(Malformed("a value fails its checksum").at(pointer.offset));
         }
@@ -200,6 +246,43 @@ impl ValueFile {
                 .map_err(|fault| fault.at(pointer.offset));
         }
         *value = stored;
+        Ok(())
+    }
+
+    /// A mapping fetches one page at each fault, so a value's pages are asked for together if
+    /// they are likely to be on the disk.
+    fn copy(&self, extent: Range<u64>, stored: &mut Bytes) -> Result<()> {
+        let page_of = |offset: u64| offset / PAGE_BYTES as u64;
+        let has_pages = page_of(extent.start) < page_of(extent.end.saturating_sub(1));
+        let needs_hint = has_pages && self.source.mapped().is_some();
+        let expects_wait = HINTED_READS.get() > 0;
+        if needs_hint && expects_wait {
+            self.source.will_need(extent.clone());
+        }
+
+        let mut scratch = Vec::new();
+        let mut watch = DiskWatch::start();
+        let has_waited;
+        if extent.end - extent.start <= QUICK_COPY_BYTES {
+            stored.assign(self.source.read(extent, &mut scratch)?);
+            has_waited = watch.has_waited();
+        } else {
+            // Not the first page, which a read of the value before may have brought.
+            let middle = extent.start.midpoint(extent.end);
+            self.source.read_at(middle, std::hint::black_box(&mut [0]))?;
+            has_waited = watch.has_waited();
+            if needs_hint && has_waited && !expects_wait {
+                self.source.will_need(extent.clone());
+            }
+            stored.assign(self.source.read(extent, &mut scratch)?);
+        }
+
+        if has_waited {
+            WAITS.set(WAITS.get() + 1);
+            HINTED_READS.set(HINTED_READS_PER_WAIT);
+        } else if expects_wait {
+            HINTED_READS.set(HINTED_READS.get() - 1);
+        }
         Ok(())
     }
 

@@ -11,6 +11,9 @@ use crate::Result;
 use crate::base::counters::Counters;
 use crate::fs::StoredFile;
 
+/// A table whose separated values are this many times its own size is an index to them.
+const INDEXED_BYTES_PER_BYTE: u64 = 16;
+
 pub(crate) struct TableFile {
     pub table: Table,
     pub source: Arc<dyn Source>,
@@ -26,6 +29,12 @@ impl TableFile {
         let table = Table::open(source.clone(), stored.name.number);
         let table = table.map_err(|error| stored.read_error(error))?;
         stored.identify(table.id())?;
+        // Such a table is soon cached this way, and a cold get then waits only for its value.
+        let separated = table.properties().separated_bytes.values();
+        let separated_bytes = separated.fold(0, |sum: u64, &bytes| sum.saturating_add(bytes));
+        if separated_bytes / INDEXED_BYTES_PER_BYTE >= table.size_bytes() {
+            source.read_around();
+        }
         Ok(Self { table, source, stored })
     }
 

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use seekless_sstable::{Bytes, Form, Malformed, Seq, ValuePointer, Version, decompress};
+use seekless_sstable::{Bytes, Form, Malformed, Seq, ValueFile, ValuePointer, Version, decompress};
 
 use super::{LiveTable, LiveValues, Run, TableSlice};
 use crate::{Error, Result};
@@ -126,6 +126,16 @@ impl Tree {
     ) -> Result<()> {
         let (pointer, UsedValues { file, .. }) = self.follow(pointer, origin)?;
         file.values.read(&pointer, value).map_err(|error| file.stored.read_error(error))
+    }
+
+    /// Where a `version` points, if it is separated. This is for hints, so it ignores damage.
+    #[inline]
+    pub fn value_file_of(&self, version: &Version<'_>) -> Option<(ValuePointer, &ValueFile)> {
+        let Form::Separated = version.form else {
+            return None;
+        };
+        let pointer = ValuePointer::decode(version.bytes).ok()?;
+        Some((pointer, &self.values.get(&pointer.file)?.file.values))
     }
 
     /// Where the bytes of a separated version point.

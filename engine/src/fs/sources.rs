@@ -123,6 +123,10 @@ impl Source for FileSource {
             None => drop(self.with_file(|file| file.will_need(range))),
         }
     }
+
+    fn read_around(&self) {
+        self.mapping.iter().for_each(|mapping| mapping.read_around());
+    }
 }
 
 impl Drop for FileSource {

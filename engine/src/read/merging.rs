@@ -85,6 +85,31 @@ impl MergingCursor {
         }
     }
 
+    /// As [`TableCursor::preview`](seekless_sstable::TableCursor::preview), for the newest input
+    /// that has the current key, if that is a run.
+    #[inline]
+    pub(super) fn preview(
+        &mut self,
+        reach: usize,
+        range: &KeyRange,
+        visit: impl FnMut(&Version<'_>),
+    ) {
+        let bound = if self.forward { range.end.key() } else { Some(&range.start[..]) };
+        if let Some(&newest) = self.order.first()
+            && let Rows::Run(cursor) = &mut self.inputs[newest].rows
+        {
+            cursor.preview(self.forward, reach, bound, visit);
+        }
+    }
+
+    pub(super) fn forget_previews(&mut self) {
+        for input in &mut self.inputs {
+            if let Rows::Run(cursor) = &mut input.rows {
+                cursor.forget_previews();
+            }
+        }
+    }
+
     /// Whether moving to the next key would read another block.
     #[inline(always)]
     pub(super) fn is_at_block_end(&self) -> bool {

@@ -19,6 +19,7 @@ mod resolve;
 mod run_cursor;
 mod scan;
 mod time;
+mod values_ahead;
 mod written_since;
 
 use std::sync::Arc;

@@ -1,6 +1,6 @@
 //! Many gets at once. They are the ordinary gets, with what each will need fetched ahead.
 
-use seekless_sstable::{Bytes, DiskWatch};
+use seekless_sstable::{Bytes, DiskWatch, RowBuffer, ValueFile};
 
 use super::Reader;
 use super::lookup::{Counting, Lookup};
@@ -30,7 +30,11 @@ impl Reader<'_> {
             locate(&mut lookups);
             let mut fetcher = Fetcher { lookups: &lookups, watch: Some(DiskWatch::start()) };
             (0..2 * LEAD_KEYS).for_each(|index| fetcher.fetch(index));
+            let mut waits = Some(ValueFile::waits());
             for (index, lookup) in lookups.iter().enumerate() {
+                if waits.take_if(|before| *before != ValueFile::waits()).is_some() {
+                    fetcher.ask_for_values(index, self);
+                }
                 fetcher.fetch(index + 2 * LEAD_KEYS);
                 let mut value = Bytes::default();
                 let resolution = Sheet::with(|sheet| {
@@ -80,8 +84,32 @@ impl Fetcher<'_, '_> {
         }
         let reads_clock = (index - LEAD_KEYS).is_multiple_of(KEYS_PER_CLOCK_READING);
         if reads_clock && self.watch.take_if(DiskWatch::has_waited).is_some() {
-            let located = sooner.iter().filter_map(|lookup| lookup.located.as_ref());
-            located.for_each(|(table, place)| table.will_need(place));
+            ask_for_blocks(sooner);
         }
     }
+
+    /// Asks the disk for the separated values of key `first` and of those after it. A row that
+    /// cannot be read is left for its get to report.
+    #[cold]
+    fn ask_for_values(&mut self, first: usize, reader: &Reader<'_>) {
+        let lookups = &self.lookups[first..];
+        if self.watch.take().is_some() {
+            ask_for_blocks(lookups);
+        }
+        let mut row = RowBuffer::default();
+        for lookup in lookups {
+            if let Some((table, place)) = &lookup.located
+                && let Ok(Some(stack)) = table.read(place, lookup.key, lookup.hash, &mut row)
+                && let Some(Ok(newest)) = stack.through(reader.seq).next()
+                && let Some((pointer, file)) = reader.view.tree.value_file_of(&newest)
+            {
+                file.will_need(&pointer);
+            }
+        }
+    }
+}
+
+fn ask_for_blocks(lookups: &[Lookup<'_>]) {
+    let located = lookups.iter().filter_map(|lookup| lookup.located.as_ref());
+    located.for_each(|(table, place)| table.will_need(place));
 }

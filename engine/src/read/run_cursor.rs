@@ -88,6 +88,22 @@ impl RunCursor {
         self.cursor.decode_rows(&self.table, forward, bound, select, out);
     }
 
+    /// As [`TableCursor::preview`].
+    #[inline]
+    pub fn preview(
+        &mut self,
+        forward: bool,
+        reach: usize,
+        bound: Option<&[u8]>,
+        visit: impl FnMut(&Version<'_>),
+    ) {
+        self.cursor.preview(&self.table, forward, reach, bound, visit);
+    }
+
+    pub fn forget_previews(&mut self) {
+        self.cursor.forget_previews();
+    }
+
     /// Whether a step would read another block.
     #[inline]
     pub fn is_at_block_end(&self, forward: bool) -> bool {

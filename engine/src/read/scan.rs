@@ -9,13 +9,14 @@
 use std::sync::Arc;
 
 use seekless_sstable::key::{compare, successor};
-use seekless_sstable::{Bytes, KeyRange, Seq, Timestamp};
+use seekless_sstable::{Bytes, KeyRange, Seq, Timestamp, ValueFile};
 
 use super::ahead::RowsAhead;
 use super::cover_cache::CoverCache;
 use super::resolve::Resolver;
+use super::values_ahead::ValuesAhead;
 use super::{FixedTime, MergingCursor, ReadTime};
-use crate::catalog::{DeadRows, KeyspaceState, Store, View};
+use crate::catalog::{Cover, DeadRows, KeyspaceState, Store, View};
 use crate::{Error, Result};
 
 /// A value of this size is handed over. A smaller one is copied, so that its buffer serves again.
@@ -58,6 +59,7 @@ pub(crate) struct Scan {
     covers: Option<Box<CoverCache>>,
     position: Position,
     ahead: RowsAhead,
+    values_ahead: ValuesAhead,
     reads_values: bool,
     /// The value and the expiry of the last key that went through the resolver.
     value: Bytes,
@@ -83,6 +85,7 @@ impl Scan {
             has_inputs: false,
             position: Position::Unplaced,
             ahead: RowsAhead::default(),
+            values_ahead: ValuesAhead::default(),
             reads_values: true,
             value: Bytes::default(),
             expires_at: None,
@@ -158,6 +161,7 @@ impl Scan {
     ) -> bool {
         self.position = Position::OnRow;
         self.ahead.restart();
+        self.values_ahead = ValuesAhead::default();
         self.try_seek(store, keyspace, key, forward).unwrap_or_else(|error| self.fail(error))
     }
 
@@ -306,11 +310,36 @@ impl Scan {
             Some(covers) => covers.cover_of(key, self.view.levels(), self.seq, &self.range),
             None => None,
         };
-        let oldest_level = cover.map_or(usize::MAX, |cover| cover.level);
-        if newest.level > oldest_level {
-            return Ok(KeyState::Covered { level: oldest_level });
+        if let Some(cover) = cover.filter(|cover| newest.level > cover.level) {
+            return Ok(KeyState::Covered { level: cover.level });
         }
 
+        if self.reads_values && !self.view.tree.values.is_empty() {
+            return self.resolve_with_value_files(store, cover);
+        }
+        self.resolve_versions(store, cover)
+    }
+
+    #[inline(never)]
+    fn resolve_with_value_files(
+        &mut self,
+        store: &Store,
+        cover: Option<Cover>,
+    ) -> Result<KeyState> {
+        self.values_ahead.fetch(&mut self.merged, &self.view.tree, &self.range);
+        let waits = ValueFile::waits();
+        let state = self.resolve_versions(store, cover);
+        if ValueFile::waits() != waits {
+            self.values_ahead.note_wait(&mut self.merged);
+        }
+        state
+    }
+
+    /// The `cover` is the newest range delete over the key.
+    #[inline(always)]
+    fn resolve_versions(&mut self, store: &Store, cover: Option<Cover>) -> Result<KeyState> {
+        let key = self.merged.newest().map_or(&[][..], |newest| newest.key());
+        let oldest_level = cover.map_or(usize::MAX, |cover| cover.level);
         let time = ReadTime::new(store.clock(), self.time.as_deref());
         let value = self.reads_values.then_some(&mut self.value);
         let mut resolver = Resolver::new(&self.view, time, value);

@@ -1,5 +1,7 @@
 //! Values that are kept apart from their keys, and the reads that leave values alone.
 
+#[cfg(target_os = "linux")]
+mod cold;
 mod history;
 mod without_values;
 

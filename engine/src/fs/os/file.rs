@@ -127,6 +127,11 @@ impl Source for Mapping {
             let _ = self.mapping.advise_range(Advice::WillNeed, piece.start as usize, len);
         }
     }
+
+    /// Linux stops reading around by itself if the neighbours go unused.
+    fn read_around(&self) {
+        let _ = self.mapping.advise(Advice::Normal);
+    }
 }
 
 fn hint_pieces(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {

@@ -1,0 +1,72 @@
+//! Keeps memory and the disk ahead of a scan that reads separated values.
+//!
+//! While values come from memory, it only prefetches the next one. Once a read has waited for the
+//! disk, it asks for the values of the coming rows, and for more rows the longer the scan runs. So a
+//! short scan fetches little that it will not read, and a long one streams each value file.
+
+use std::collections::BTreeMap;
+
+use seekless_sstable::{KeyRange, ReadAhead};
+
+use super::MergingCursor;
+use crate::catalog::Tree;
+
+/// Each row that a run gives lets this many more of its rows be asked for.
+const REACH_PER_ROW: usize = 8;
+const MAX_REACH_ROWS: usize = 64;
+/// The windows that it asks for beyond those rows share this between them, within the bounds below.
+const ALL_WINDOWS_BYTES: u64 = 16 << 20;
+const MIN_WINDOW_BYTES: u64 = 128 << 10;
+const MAX_WINDOW_BYTES: u64 = 4 << 20;
+
+#[derive(Default)]
+pub(super) struct ValuesAhead {
+    /// `None` until a read has waited.
+    cold: Option<Box<ColdScan>>,
+}
+
+#[derive(Default)]
+struct ColdScan {
+    /// By level.
+    reach_rows: BTreeMap<usize, usize>,
+    /// By the number of the value file.
+    files: BTreeMap<u64, ReadAhead>,
+}
+
+impl ValuesAhead {
+    /// Notes that a read of a value has waited for the disk.
+    pub fn note_wait(&mut self, merged: &mut MergingCursor) {
+        if self.cold.is_none() {
+            self.cold = Some(Box::default());
+            merged.forget_previews();
+        }
+    }
+
+    /// Call this before the current key of `merged`, which lies in `range`, is resolved.
+    #[inline(never)]
+    pub fn fetch(&mut self, merged: &mut MergingCursor, tree: &Tree, range: &KeyRange) {
+        let Some(cold) = &mut self.cold else {
+            return merged.preview(2, range, |version| {
+                if let Some((pointer, file)) = tree.value_file_of(version) {
+                    file.prefetch(&pointer);
+                }
+            });
+        };
+        let Some(level) = merged.newest().map(|newest| newest.level) else {
+            return;
+        };
+        let reach = cold.reach_rows.entry(level).or_default();
+        *reach = (*reach + REACH_PER_ROW).min(MAX_REACH_ROWS);
+        let forward = merged.is_forward();
+        merged.preview(*reach, range, |version| {
+            if let Some((pointer, file)) = tree.value_file_of(version) {
+                let share_bytes = ALL_WINDOWS_BYTES / cold.files.len().max(1) as u64;
+                let window_bytes = share_bytes.clamp(MIN_WINDOW_BYTES, MAX_WINDOW_BYTES);
+                let ahead = cold.files.entry(pointer.file).or_default();
+                file.will_scan(&pointer, ahead, forward, window_bytes);
+                // One slow read does not prove that the rest are on the disk.
+                file.prefetch(&pointer);
+            }
+        });
+    }
+}
