@@ -25,6 +25,11 @@ impl Kind {
     pub(crate) const fn name(self) -> &'static str {
         kind_name(self as u8)
     }
+
+    /// Whether the header of `frame`, which has not been checked, names this kind.
+    pub(crate) fn is_claimed_by(self, frame: &[u8]) -> bool {
+        frame.get(MAGIC.len() + 1) == Some(&(self as u8))
+    }
 }
 
 const fn kind_name(code: u8) -> &'static str {

@@ -29,7 +29,8 @@
 //!
 //! Every filter that takes inserts implements [`Filter`], so import that. Those that can forget keys
 //! also implement [`Remove`]. **Removing a key that was never added is the one way to get a false
-//! negative**; a refused insert loses nothing. [`sizing`] converts between memory and rates.
+//! negative**; a refused insert loses nothing. [`sizing`] converts between memory and rates, and a
+//! [`LineFilter`] holds either of the first two kinds.
 //!
 //! Everything saves to checksummed bytes that load on any platform, and is `Send` and `Sync`:
 //! queries take `&self`, so threads can share a filter without a lock.
@@ -42,6 +43,8 @@ mod error;
 mod fingerprint;
 mod hash;
 mod hyperloglog;
+mod line_filter;
+mod lines;
 mod memory;
 mod probe;
 pub mod sizing;
@@ -54,6 +57,7 @@ pub use error::Error;
 pub use fingerprint::{CuckooFilter, QuotientFilter};
 pub use hash::KeyHash;
 pub use hyperloglog::HyperLogLog;
+pub use line_filter::LineFilter;
 pub use memory::prefetch;
 pub use probe::{LineProbe, Parities};
 pub use traits::{Filter, Remove};

@@ -4,9 +4,6 @@
 use crate::Error;
 use crate::sizing::MAX_BYTES;
 
-/// How many keys ahead a bulk operation prefetches.
-pub(crate) const PREFETCH_DISTANCE: usize = 32;
-
 /// Allocates `count` zeroed items, rounded up and at least one. The count is a float because it
 /// comes from a sizing formula, which may give more than any integer holds.
 pub(crate) fn zeroed<T: Clone + Default>(count: f64) -> Result<Vec<T>, Error> {

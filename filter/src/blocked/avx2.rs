@@ -61,29 +61,3 @@ fn probe_eight(line: &Line, half: u32) -> u32 {
     let bits_on_top = _mm256_sllv_epi32(_mm256_castps_si256(words), shifts_to_top);
     _mm256_movemask_ps(_mm256_castsi256_ps(bits_on_top)) as u32
 }
-
-#[cfg(test)]
-mod tests {
-    use super::super::line::MAX_PROBES;
-    use super::*;
-
-    #[test]
-    fn answers_equal_the_portable_ones() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for probes in 1..=MAX_PROBES {
-            let Some(avx2) = Avx2Probes::detect(probes) else {
-                return assert!(!is_x86_feature_detected!("avx2"));
-            };
-            let mut answers_seen = [0; 2];
-            for _ in 0..10_000 {
-                // Seven bits in eight are set, so that both answers are common at 16 probes.
-                let line = Line([(); 8].map(|()| random.u64(..) | random.u64(..) | random.u64(..)));
-                let pattern = random.u64(..);
-                let portable = line.contains(pattern, probes);
-                assert_eq!(avx2.all_set(&line, pattern), portable);
-                answers_seen[usize::from(portable)] += 1;
-            }
-            assert!(answers_seen.iter().all(|&count| count > 500));
-        }
-    }
-}

@@ -1,7 +1,7 @@
 //! One cache line of a blocked filter, and the bits that a key probes in it.
 
-pub(crate) const LINE_BITS: usize = 512;
-pub(crate) const LINE_BYTES: usize = LINE_BITS / 8;
+use crate::lines::LINE_BYTES;
+
 pub(crate) const MAX_PROBES: u32 = 16;
 
 /// The first eight powers of an odd constant (2^32 over the golden ratio). Multiplying, unlike
@@ -46,10 +46,6 @@ impl Line {
         let shifted =
             positions(pattern, probes).map(|position| self.0[position / 64] >> (position % 64));
         shifted.fold(1, |all, word| all & word) == 1
-    }
-
-    pub(super) fn count_ones(&self) -> u32 {
-        self.0.iter().map(|word| word.count_ones()).sum()
     }
 
     #[inline]

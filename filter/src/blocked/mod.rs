@@ -9,12 +9,11 @@ mod neon;
 use std::fmt;
 
 use crate::envelope::{Kind, Reader, Writer};
-use crate::error::{check_range, check_saved};
-use crate::hash::spread;
-use crate::memory::PREFETCH_DISTANCE;
+use crate::error::check_range;
+use crate::lines::{self, Lines};
 use crate::{Error, Filter, KeyHash, LineProbe, memory, sizing};
-pub(crate) use line::{LINE_BITS, MAX_PROBES};
-use line::{LINE_BYTES, Line};
+use line::Line;
+pub(crate) use line::MAX_PROBES;
 
 /// A Bloom filter that keeps all the bits of a key in one 64-byte cache line.
 ///
@@ -37,8 +36,7 @@ use line::{LINE_BYTES, Line};
 /// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct BlockedBloom {
-    /// Never empty.
-    lines: Vec<Line>,
+    lines: Lines<Line>,
     probes: u32,
     #[cfg(target_arch = "x86_64")]
     avx2: Option<avx2::Avx2Probes>,
@@ -46,7 +44,7 @@ pub struct BlockedBloom {
 }
 
 impl BlockedBloom {
-    fn new(lines: Vec<Line>, probes: u32, keys: u64) -> Self {
+    fn new(lines: Lines<Line>, probes: u32, keys: u64) -> Self {
         Self {
             lines,
             probes,
@@ -61,9 +59,7 @@ impl BlockedBloom {
     /// # Errors
     /// [`Error::OutOfRange`] unless `bits` is above 0 and at most 64; [`Error::TooLarge`].
     pub fn with_bits_per_key(keys: usize, bits: f64) -> Result<Self, Error> {
-        sizing::check_bits_per_key(bits)?;
-        let lines = memory::zeroed(keys as f64 * bits / LINE_BITS as f64)?;
-        Ok(Self::new(lines, sizing::blocked_probes(bits), 0))
+        Ok(Self::new(Lines::blank(keys as u64, bits)?, sizing::blocked_probes(bits), 0))
     }
 
     /// The smallest filter whose false-positive rate is at most `rate` once it holds `keys`.
@@ -84,7 +80,7 @@ impl BlockedBloom {
     /// Adds the key that has this hash.
     #[inline]
     pub fn insert_hash(&mut self, hash: KeyHash) {
-        let index = self.line_index(hash);
+        let index = self.lines.index_of(hash);
         self.lines[index].insert(hash.pattern, self.probes);
         self.keys = self.keys.saturating_add(1);
     }
@@ -92,7 +88,7 @@ impl BlockedBloom {
     /// Adds many keys, overlapping their cache misses. This is the fastest way to build a filter.
     pub fn insert_hashes(&mut self, hashes: &[KeyHash]) {
         for (index, &hash) in hashes.iter().enumerate() {
-            self.prefetch_ahead(hashes, index);
+            self.lines.prefetch_ahead(hashes, index);
             self.insert_hash(hash);
         }
     }
@@ -106,7 +102,7 @@ impl BlockedBloom {
     /// [`contains`](Self::contains), for a key that is already hashed.
     #[inline]
     pub fn contains_hash(&self, hash: KeyHash) -> bool {
-        let line = &self.lines[self.line_index(hash)];
+        let line = self.lines.of(hash);
         #[cfg(target_arch = "x86_64")]
         if let Some(avx2) = self.avx2 {
             return avx2.all_set(line, hash.pattern);
@@ -122,28 +118,18 @@ impl BlockedBloom {
     /// processor's caches, this is faster than asking one by one.
     #[inline]
     pub fn contains_hashes(&self, hashes: &[KeyHash]) -> impl Iterator<Item = bool> {
-        hashes.iter().enumerate().map(|(index, &hash)| {
-            self.prefetch_ahead(hashes, index);
-            self.contains_hash(hash)
-        })
-    }
-
-    #[inline]
-    fn prefetch_ahead(&self, hashes: &[KeyHash], index: usize) {
-        if let Some(&upcoming) = hashes.get(index + PREFETCH_DISTANCE) {
-            self.prefetch(upcoming);
-        }
+        self.lines.ask_each(hashes, |hash| self.contains_hash(hash))
     }
 
     /// Starts loading the key's line. To ask several filters, prefetch in all and then query them.
     #[inline]
     pub fn prefetch(&self, hash: KeyHash) {
-        memory::prefetch(&self.lines[self.line_index(hash)]);
+        memory::prefetch(self.lines.of(hash));
     }
 
     /// The line and the positions that a query for `hash` tests.
     pub fn inspect(&self, hash: KeyHash) -> LineProbe {
-        let line = self.line_index(hash);
+        let line = self.lines.index_of(hash);
         let positions = line::positions(hash.pattern, self.probes);
         LineProbe {
             line,
@@ -151,11 +137,6 @@ impl BlockedBloom {
             positions: positions.map(|position| position as u16).collect(),
             parities: None,
         }
-    }
-
-    #[inline]
-    fn line_index(&self, hash: KeyHash) -> usize {
-        spread(hash.place, self.lines.len())
     }
 
     /// The number of inserts. A key that was added twice counts twice.
@@ -173,7 +154,7 @@ impl BlockedBloom {
     /// The memory that the lines take.
     #[inline]
     pub fn size_bytes(&self) -> usize {
-        self.lines.len() * LINE_BYTES
+        self.lines.size_bytes()
     }
 
     /// The bits of memory for each key added so far; all of them if there is none.
@@ -183,7 +164,7 @@ impl BlockedBloom {
 
     /// The share of bits that are set: a little under half at the planned load. Reads every line.
     pub fn fill_ratio(&self) -> f64 {
-        self.mean_fill_to_the(1)
+        self.lines.mean(|line| lines::fill(line.0))
     }
 
     /// The false-positive rate expected of a filter of this shape that holds [`keys`](Self::keys)
@@ -197,19 +178,14 @@ impl BlockedBloom {
     /// A filter of a few lines is luckier or unluckier than [predicted](Self::predicted_rate) by
     /// tens of percent, so judge an observed rate against this one.
     pub fn actual_rate(&self) -> f64 {
-        self.mean_fill_to_the(self.probes as i32)
-    }
-
-    fn mean_fill_to_the(&self, power: i32) -> f64 {
-        let fills = self.lines.iter().map(|line| f64::from(line.count_ones()) / LINE_BITS as f64);
-        fills.map(|fill| fill.powi(power)).sum::<f64>() / self.lines.len() as f64
+        self.lines.mean(|line| lines::fill(line.0).powi(self.probes as i32))
     }
 
     /// Saves the filter, in [`size_bytes`](Self::size_bytes) plus 19 bytes.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut writer = Writer::new(Kind::Blocked, self.size_bytes());
         writer.byte(self.probes as u8).word(self.keys);
-        for line in &self.lines {
+        for line in self.lines.iter() {
             writer.bytes(line.0.map(u64::to_le_bytes).as_flattened());
         }
         writer.finish()
@@ -223,16 +199,7 @@ impl BlockedBloom {
         let mut reader = Reader::open(bytes, Kind::Blocked)?;
         let probes = reader.probes(MAX_PROBES)?;
         let keys = reader.word()?;
-        let lines = reader.items()?;
-        check_saved(!lines.is_empty(), "it has no lines")?;
-        let lines = memory::collect(lines.iter().map(Line::from_bytes))?;
-        Ok(Self::new(lines, probes, keys))
-    }
-}
-
-impl Drop for BlockedBloom {
-    fn drop(&mut self) {
-        memory::release(std::mem::take(&mut self.lines));
+        Ok(Self::new(Lines::load(reader.items()?, Line::from_bytes)?, probes, keys))
     }
 }
 
@@ -283,5 +250,30 @@ impl fmt::Debug for BlockedBloom {
             .field("lines", &self.lines.len())
             .field("probes", &self.probes)
             .finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A filter uses AVX2 or NEON wherever the processor has it.
+    #[test]
+    fn the_tuned_probe_answers_as_the_portable_one_does() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for probes in 1..=MAX_PROBES {
+            let mut filter = BlockedBloom::new(Lines::blank(1, 1.0).unwrap(), probes, 0);
+            let mut answers_seen = [0; 2];
+            for _ in 0..10_000 {
+                // Seven bits in eight are set, so that both answers are common at 16 probes.
+                let line = Line([(); 8].map(|()| random.u64(..) | random.u64(..) | random.u64(..)));
+                filter.lines[0] = line;
+                let pattern = random.u64(..);
+                let portable = line.contains(pattern, probes);
+                assert_eq!(filter.contains_hash(KeyHash { place: 0, pattern }), portable);
+                answers_seen[usize::from(portable)] += 1;
+            }
+            assert!(answers_seen.iter().all(|&count| count > 500));
+        }
     }
 }

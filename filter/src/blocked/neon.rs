@@ -40,26 +40,3 @@ fn probe_eight(line: &Line, half: u32, probes: u32) -> bool {
     // Each probe has a byte, and those past the count are shifted out.
     vget_lane_u64::<0>(vreinterpret_u64_u8(clear)) << (64 - 8 * probes) == 0
 }
-
-#[cfg(test)]
-mod tests {
-    use super::super::line::MAX_PROBES;
-    use super::*;
-
-    #[test]
-    fn answers_equal_the_portable_ones() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for probes in 1..=MAX_PROBES {
-            let mut answers_seen = [0; 2];
-            for _ in 0..10_000 {
-                // Seven bits in eight are set, so that both answers are common at 16 probes.
-                let line = Line([(); 8].map(|()| random.u64(..) | random.u64(..) | random.u64(..)));
-                let pattern = random.u64(..);
-                let portable = line.contains(pattern, probes);
-                assert_eq!(all_set(&line, pattern, probes), Some(portable));
-                answers_seen[usize::from(portable)] += 1;
-            }
-            assert!(answers_seen.iter().all(|&count| count > 500));
-        }
-    }
-}

@@ -4,7 +4,8 @@
 //! same rows in every column. It may be present if, in each column, the parity of those rows equals
 //! one bit of its fingerprint.
 
-pub(super) const LINE_BYTES: usize = 64;
+use crate::lines::LINE_BYTES;
+
 /// The bits of a line that are left for its columns.
 pub(crate) const COLUMN_SPACE_BITS: u32 = 504;
 pub(crate) const MAX_COLUMNS: u32 = 31;

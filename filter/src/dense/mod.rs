@@ -14,13 +14,11 @@ mod solve;
 use std::fmt;
 
 use crate::envelope::{Kind, Reader, Writer};
-use crate::error::check_saved;
-use crate::hash::spread;
-use crate::memory::PREFETCH_DISTANCE;
+use crate::lines::{self, Lines};
 use crate::{Error, KeyHash, LineProbe, Parities, memory, sizing};
 use cpu::Cpu;
+use line::Line;
 pub(crate) use line::{COLUMN_SPACE_BITS, MAX_COLUMNS, SEEDS};
-use line::{LINE_BYTES, Line};
 use solve::Solver;
 
 /// A filter of a fixed set of keys, which errs far less often than a Bloom filter of its size and
@@ -65,8 +63,7 @@ use solve::Solver;
 /// Below about 2 bits per key, a blocked Bloom filter errs less.
 #[derive(Clone, PartialEq, Eq)]
 pub struct DenseFilter {
-    /// Never empty.
-    lines: Vec<Line>,
+    lines: Lines<Line>,
     cpu: Cpu,
     keys: u64,
 }
@@ -114,7 +111,7 @@ impl DenseFilter {
         sizing::check_bits_per_key(bits)?;
         let hashes = hashes.into_iter();
         let keys = hashes.clone().count() as u64;
-        let mut lines = memory::zeroed(keys as f64 * bits / (8 * LINE_BYTES) as f64)?;
+        let mut lines = Lines::blank(keys, bits)?;
         let cpu = Cpu::detect();
         let mut solver = Solver::default();
         group::for_each_line(hashes, lines.len(), |index, patterns| {
@@ -132,30 +129,25 @@ impl DenseFilter {
     /// [`contains`](Self::contains), for a key that is already hashed.
     #[inline]
     pub fn contains_hash(&self, hash: KeyHash) -> bool {
-        self.cpu.contains(&self.lines[self.line_index(hash)], hash.pattern)
+        self.cpu.contains(self.lines.of(hash), hash.pattern)
     }
 
     /// Answers for many keys in order, overlapping their cache misses. On a filter too large for the
     /// processor's caches, this is faster than asking one by one.
     #[inline]
     pub fn contains_hashes(&self, hashes: &[KeyHash]) -> impl Iterator<Item = bool> {
-        hashes.iter().enumerate().map(|(index, &hash)| {
-            if let Some(&upcoming) = hashes.get(index + PREFETCH_DISTANCE) {
-                self.prefetch(upcoming);
-            }
-            self.contains_hash(hash)
-        })
+        self.lines.ask_each(hashes, |hash| self.contains_hash(hash))
     }
 
     /// Starts loading the key's line. To ask several filters, prefetch in all and then query them.
     #[inline]
     pub fn prefetch(&self, hash: KeyHash) {
-        memory::prefetch(&self.lines[self.line_index(hash)]);
+        memory::prefetch(self.lines.of(hash));
     }
 
     /// The line, the positions and the parities that a query for `hash` tests.
     pub fn inspect(&self, hash: KeyHash) -> LineProbe {
-        let index = self.line_index(hash);
+        let index = self.lines.index_of(hash);
         let line = &self.lines[index];
         let layout = line.layout();
         let equation = layout.equation(hash.pattern);
@@ -174,11 +166,6 @@ impl DenseFilter {
         LineProbe { line: index, bits: line.words(), positions, parities: Some(parities) }
     }
 
-    #[inline]
-    fn line_index(&self, hash: KeyHash) -> usize {
-        spread(hash.place, self.lines.len())
-    }
-
     /// The number of keys that it was built from. A key that was given twice counts twice.
     #[inline]
     pub fn keys(&self) -> u64 {
@@ -188,7 +175,7 @@ impl DenseFilter {
     /// The memory that the lines take.
     #[inline]
     pub fn size_bytes(&self) -> usize {
-        self.lines.len() * LINE_BYTES
+        self.lines.size_bytes()
     }
 
     /// The bits of memory for each key; all of them if there is none.
@@ -207,15 +194,23 @@ impl DenseFilter {
     /// A filter of a few lines is luckier or unluckier than [predicted](Self::predicted_rate) by
     /// tens of percent, so judge an observed rate against this one.
     pub fn actual_rate(&self) -> f64 {
-        let rates = self.lines.iter().map(|line| 1.0 / f64::from(1_u32 << line.layout().columns));
-        rates.sum::<f64>() / self.lines.len() as f64
+        self.lines.mean(|line| 1.0 / f64::from(1_u32 << line.layout().columns))
+    }
+
+    /// The share of bits that are set: a little under half. Reads every line.
+    pub fn fill_ratio(&self) -> f64 {
+        self.lines.mean(|line| lines::fill(line.words()))
+    }
+
+    pub(crate) fn mean_columns(&self) -> f64 {
+        self.lines.mean(|line| line.layout().columns.into())
     }
 
     /// Saves the filter, in [`size_bytes`](Self::size_bytes) plus 18 bytes.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut writer = Writer::new(Kind::Dense, self.size_bytes());
         writer.word(self.keys);
-        for line in &self.lines {
+        for line in self.lines.iter() {
             writer.bytes(&line.0);
         }
         writer.finish()
@@ -228,16 +223,8 @@ impl DenseFilter {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         let mut reader = Reader::open(bytes, Kind::Dense)?;
         let keys = reader.word()?;
-        let lines = reader.items()?;
-        check_saved(!lines.is_empty(), "it has no lines")?;
-        let lines = memory::collect(lines.iter().copied().map(Line))?;
+        let lines = Lines::load(reader.items()?, |bytes| Line(*bytes))?;
         Ok(Self { lines, cpu: Cpu::detect(), keys })
-    }
-}
-
-impl Drop for DenseFilter {
-    fn drop(&mut self) {
-        memory::release(std::mem::take(&mut self.lines));
     }
 }
 

@@ -9,7 +9,8 @@
 use std::sync::LazyLock;
 
 use super::{WHOLE_BITS, clamp_bits, least_bits_for_rate};
-use crate::blocked::{LINE_BITS, MAX_PROBES};
+use crate::blocked::MAX_PROBES;
+use crate::lines::LINE_BITS;
 
 const TERMS: usize = MAX_PROBES as usize + 1;
 

@@ -10,8 +10,8 @@
 use std::sync::LazyLock;
 
 use super::{WHOLE_BITS, clamp_bits, least_bits_for_rate};
-use crate::blocked::LINE_BITS;
 use crate::dense::{COLUMN_SPACE_BITS, MAX_COLUMNS, SEEDS};
+use crate::lines::LINE_BITS;
 
 /// The rate of a line with each number of keys that leaves room for a column.
 static LINE_RATES: LazyLock<Vec<f64>> =

@@ -37,6 +37,20 @@ pub const MAX_BYTES: u64 = 1 << 36;
 /// How many whole numbers of bits per key there are, from none.
 const WHOLE_BITS: usize = MAX_BITS_PER_KEY as usize + 1;
 
+/// The bound that theory sets: the fewest bits per key with which any filter can reach `rate`.
+///
+/// It is 0 for a rate of 1 or NaN, and at most [`MAX_BITS_PER_KEY`].
+///
+/// ```
+/// use seekless_filter::sizing::{bound_bits_for_rate, dense_rate};
+///
+/// assert_eq!(bound_bits_for_rate(1.0 / 256.0), 8.0);
+/// assert!(bound_bits_for_rate(dense_rate(10.0)) > 8.9);
+/// ```
+pub fn bound_bits_for_rate(rate: f64) -> f64 {
+    if rate <= 0.0 { MAX_BITS_PER_KEY } else { clamp_bits(-rate.log2()) }
+}
+
 pub(crate) fn check_bits_per_key(bits: f64) -> Result<(), Error> {
     let valid = bits > 0.0 && bits <= MAX_BITS_PER_KEY;
     check_range(valid, "bits per key", bits, "above 0 and at most 64")

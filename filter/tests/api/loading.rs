@@ -212,3 +212,17 @@ fn another_kind_or_version_is_named() {
     newer[4] = 2;
     assert_eq!(CuckooFilter::from_bytes(&sealed(newer)), Err(Error::UnsupportedVersion(2)));
 }
+
+#[test]
+fn a_line_filter_loads_either_kind_and_no_other() {
+    let chunks = [(0..70).map(hash).collect(), (70..100).map(hash).collect()];
+    for kind in [sizing::FilterKind::Blocked, sizing::FilterKind::Dense] {
+        let saved = LineFilter::build(kind, &chunks, 10.0).unwrap().to_bytes();
+        let loaded = LineFilter::from_bytes(&saved).unwrap();
+        assert_eq!((loaded.kind(), loaded.keys(), loaded.size_bytes()), (kind, 100, 128));
+        assert!((0..100).all(|number| loaded.contains_hash(hash(number))));
+        assert_damage_is_noticed(&saved, LineFilter::from_bytes);
+    }
+    let cuckoo = filled::<CuckooFilter>(5, 0.01).to_bytes();
+    assert!(matches!(LineFilter::from_bytes(&cuckoo), Err(Error::WrongKind { .. })));
+}
