@@ -64,12 +64,12 @@ mod handles;
 #[cfg(feature = "simulation")]
 pub mod sim;
 
-pub use seekless_filter::LineProbe;
+pub use seekless_filter::{LineProbe, Parities};
 pub use seekless_sstable::{Bytes, PrefixRule};
 
 pub use base::limits::{MAX_BATCH_BYTES, MAX_KEY_BYTES, MAX_NAME_BYTES, MAX_VALUE_BYTES};
 pub use base::{Error, Result};
-pub use catalog::DEFAULT_KEYSPACE;
+pub use catalog::{DEFAULT_KEYSPACE, FilterKind};
 pub use config::{Durability, KeyspaceOptions, MergeOperator, Options, Verdict};
 pub use db::{FilterStats, KeyspaceStats, Loss, RunStats, SalvageReport, Stats, TableStats};
 pub use handles::{

@@ -1,6 +1,7 @@
-//! The Bloom filters of one table: one of its keys, and perhaps one of their prefixes.
+//! The filters of one table: one of its keys, and perhaps one of their prefixes.
 
-use seekless_filter::{BlockedBloom, KeyHash};
+use seekless_filter::sizing::FilterKind;
+use seekless_filter::{KeyHash, LineFilter};
 
 use crate::encoding::{Parser, put_bytes, put_option};
 use crate::{Error, FileId, Malformed, Result, seal, unseal};
@@ -63,9 +64,9 @@ pub fn take_prefix_rule(parser: &mut Parser<'_>) -> std::result::Result<PrefixRu
 #[derive(Clone, Debug, Default)]
 pub struct TableFilters {
     /// The filter of whole keys.
-    pub keys: Option<BlockedBloom>,
+    pub keys: Option<LineFilter>,
     /// The filter of prefixes, with the rule that it was built by.
-    pub prefixes: Option<(PrefixRule, BlockedBloom)>,
+    pub prefixes: Option<(PrefixRule, LineFilter)>,
 }
 
 impl TableFilters {
@@ -78,15 +79,20 @@ impl TableFilters {
     /// False if the table certainly has no row whose key starts with `prefix`.
     pub fn may_contain_prefix(&self, prefix: &[u8]) -> bool {
         self.prefixes.as_ref().is_none_or(|(rule, filter)| {
-            rule.prefix_of(prefix).is_none_or(|prefix| filter.contains(prefix))
+            rule.prefix_of(prefix).is_none_or(|prefix| filter.contains_hash(KeyHash::of(prefix)))
         })
+    }
+
+    /// The kind of the filters, if there are any.
+    pub fn kind(&self) -> Option<FilterKind> {
+        self.keys.as_ref().map(LineFilter::kind)
     }
 
     /// The memory that the filters take.
     pub fn size_bytes(&self) -> usize {
         let prefixes = self.prefixes.iter().map(|(_, filter)| filter);
         let filters = self.keys.iter().chain(prefixes);
-        filters.map(BlockedBloom::size_bytes).sum()
+        filters.map(LineFilter::size_bytes).sum()
     }
 
     /// The filters as a file of their own, which stands in for those inside a table.
@@ -107,7 +113,7 @@ impl TableFilters {
     }
 
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
-        let put_filter = |out: &mut _, filter: &BlockedBloom| put_bytes(out, &filter.to_bytes());
+        let put_filter = |out: &mut _, filter: &LineFilter| put_bytes(out, &filter.to_bytes());
         put_option(out, self.keys.as_ref(), put_filter);
         put_option(out, self.prefixes.as_ref(), |out, (rule, filter)| {
             put_prefix_rule(out, *rule);
@@ -117,7 +123,7 @@ impl TableFilters {
 
     pub(crate) fn decode(parser: &mut Parser<'_>) -> std::result::Result<Self, Malformed> {
         let filter = |parser: &mut Parser<'_>| {
-            BlockedBloom::from_bytes(parser.bytes()?).map_err(|_| Malformed("a filter is damaged"))
+            LineFilter::from_bytes(parser.bytes()?).map_err(|_| Malformed("a filter is damaged"))
         };
         Ok(Self {
             keys: parser.option(filter)?,
@@ -159,8 +165,7 @@ impl Hashes {
 impl FilterBuilder {
     /// Starts filters of keys and, given a `rule`, of prefixes.
     pub fn new(rule: Option<PrefixRule>) -> Self {
-        let (keys, prefixes) = Default::default();
-        Self { rule, keys, prefixes }
+        Self { rule, keys: Hashes::default(), prefixes: Hashes::default() }
     }
 
     /// Adds the next key in order, and returns its hash.
@@ -177,17 +182,23 @@ impl FilterBuilder {
         hash
     }
 
-    /// Builds the filters, with `bits` for each key and each prefix. Zero builds none.
-    pub fn finish(self, bits: f64) -> Result<TableFilters> {
+    /// Builds the Bloom filters that a table holds.
+    pub(crate) fn finish(self, bits: f64) -> Result<TableFilters> {
+        self.finish_as(FilterKind::Blocked, bits)
+    }
+
+    /// Builds filters of `kind`, with `bits` for each key and each prefix. Zero builds none.
+    pub fn finish_as(self, kind: FilterKind, bits: f64) -> Result<TableFilters> {
         if bits == 0.0 {
             return Ok(TableFilters::default());
         }
-        let build = |Hashes(chunks): &Hashes| -> Result<BlockedBloom> {
-            let mut filter =
-                BlockedBloom::with_bits_per_key(chunks.iter().map(Vec::len).sum(), bits)
-                    .map_err(|_| Error::invalid_input("the bits per key are out of range"))?;
-            chunks.iter().for_each(|chunk| filter.insert_hashes(chunk));
-            Ok(filter)
+        let build = |Hashes(chunks): &Hashes| {
+            LineFilter::build(kind, chunks, bits).map_err(|error| match error {
+                seekless_filter::Error::TooLarge { .. } => {
+                    Error::invalid_input("there is no memory for a filter of this size")
+                }
+                _ => Error::invalid_input("the bits per key are out of range"),
+            })
         };
         let prefixes = self.rule.map(|rule| build(&self.prefixes).map(|filter| (rule, filter)));
         Ok(TableFilters { keys: Some(build(&self.keys)?), prefixes: prefixes.transpose()? })

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use seekless::{Keyspace, KeyspaceOptions, MergeOperator, PrefixRule, Result};
+use seekless::{FilterKind, Keyspace, KeyspaceOptions, MergeOperator, PrefixRule, Result};
 
 use crate::{Model, Scratch, key, noise, rows, small_buffer, text};
 
@@ -25,6 +25,7 @@ impl Specimen {
         db.put("large", noise(0, 2048))?;
         db.put("large and compressed", text(0).repeat(150))?;
         db.compact()?;
+        waste_seeks(&db)?;
 
         // The snapshot makes the newer run keep sequence numbers and several versions of a key.
         db.put(key(1), "kept for the snapshot")?;
@@ -41,6 +42,7 @@ impl Specimen {
             KeyspaceOptions::default().prefix_filter(PrefixRule::Length(4)),
         )?;
         db.wait_idle()?;
+        assert_eq!(db.stats().keyspaces[0].filter.kind, FilterKind::Mixed);
         write_each_kind(&db, 100)?;
         db.sync()?;
 
@@ -61,6 +63,13 @@ impl Specimen {
             keyspaces: db.keyspace_names().into_iter().map(model).collect::<Result<_>>()?,
         })
     }
+}
+
+/// A table that is this small gets a dense filter only by earning it.
+fn waste_seeks(keyspace: &Keyspace) -> Result<()> {
+    let mut absent = (0..100_000).map(|number| [key(0), key(number)].concat());
+    let slips_through = absent.find(|key| keyspace.may_contain(key)).expect("filters err");
+    (0..100).try_for_each(|_| keyspace.get(&slips_through).map(drop))
 }
 
 fn write_each_kind(keyspace: &Keyspace, first: u64) -> Result<()> {

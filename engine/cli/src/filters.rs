@@ -7,12 +7,12 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use seekless_filter::{
-    BlockedBloom, ClassicBloom, CountingBloom, CuckooFilter, Filter, HyperLogLog, QuotientFilter,
-    ScalableBloom,
+    BlockedBloom, ClassicBloom, CountingBloom, CuckooFilter, DenseFilter, Filter, HyperLogLog,
+    QuotientFilter, ScalableBloom, sizing,
 };
 use serde::Serialize;
 
-use crate::output::figure::{bytes, count, counted, nanos, percent};
+use crate::output::figure::{bytes, count, counted, excess, nanos, percent};
 use crate::output::{Out, write_json, write_table};
 use crate::parse;
 use crate::progress::Progress;
@@ -48,6 +48,8 @@ struct Measurement {
     bits_per_key: f64,
     measured_rate: f64,
     predicted_rate: f64,
+    /// How much more memory it takes than the least that its predicted rate allows.
+    over_bound: Option<f64>,
     insert_nanos: f64,
     present_query_nanos: f64,
     absent_query_nanos: f64,
@@ -63,9 +65,8 @@ struct Sketch {
 /// What a filter and a hash set have in common.
 trait Set: Sized {
     const NAME: &'static str;
-    fn sized(keys: usize, rate: f64) -> Result<Self>;
-    /// Whether the key was taken.
-    fn add(&mut self, key: Key) -> bool;
+    /// A set of the first `keys`, and the nanoseconds that adding each took.
+    fn filled(keys: usize, rate: f64) -> Result<(Self, f64)>;
     fn has(&self, key: Key) -> bool;
     fn size_bytes_and_predicted_rate(&self) -> (usize, f64);
 }
@@ -73,12 +74,11 @@ trait Set: Sized {
 impl<F: Filter> Set for F {
     const NAME: &'static str = F::NAME;
 
-    fn sized(keys: usize, rate: f64) -> Result<Self> {
-        Ok(F::with_rate(keys, rate)?)
-    }
-
-    fn add(&mut self, key: Key) -> bool {
-        self.try_insert(key).is_ok()
+    fn filled(keys: usize, rate: f64) -> Result<(Self, f64)> {
+        let mut filter = F::with_rate(keys, rate)?;
+        let (taken, nanos) = time(0, keys, |key| filter.try_insert(key).is_ok());
+        ensure!(taken == keys, "it took only {taken} keys");
+        Ok((filter, nanos))
     }
 
     fn has(&self, key: Key) -> bool {
@@ -90,19 +90,36 @@ impl<F: Filter> Set for F {
     }
 }
 
+struct Dense(DenseFilter);
+
+impl Set for Dense {
+    const NAME: &'static str = DenseFilter::NAME;
+
+    fn filled(keys: usize, rate: f64) -> Result<(Self, f64)> {
+        let start = Instant::now();
+        let filter = DenseFilter::from_keys((0..keys).map(key), sizing::dense_bits_for_rate(rate))?;
+        Ok((Self(filter), start.elapsed().as_nanos() as f64 / keys as f64))
+    }
+
+    fn has(&self, key: Key) -> bool {
+        self.0.contains(key)
+    }
+
+    fn size_bytes_and_predicted_rate(&self) -> (usize, f64) {
+        (self.0.size_bytes(), self.0.predicted_rate())
+    }
+}
+
 struct Exact(HashSet<Key>);
 
 impl Set for Exact {
     const NAME: &'static str = "std HashSet";
 
-    fn sized(keys: usize, _: f64) -> Result<Self> {
+    fn filled(keys: usize, _: f64) -> Result<(Self, f64)> {
         let mut set = HashSet::new();
         set.try_reserve(keys)?;
-        Ok(Self(set))
-    }
-
-    fn add(&mut self, key: Key) -> bool {
-        self.0.insert(key)
+        let (_, nanos) = time(0, keys, |key| set.insert(key));
+        Ok((Self(set), nanos))
     }
 
     fn has(&self, key: Key) -> bool {
@@ -115,10 +132,14 @@ impl Set for Exact {
     }
 }
 
+fn key(number: usize) -> Key {
+    (number as u128).to_be_bytes()
+}
+
 /// Tries keys `first..first + keys`. Returns how many passed `test`, and the nanoseconds for each.
 fn time(first: usize, keys: usize, mut test: impl FnMut(Key) -> bool) -> (usize, f64) {
     let start = Instant::now();
-    let passed = (first..first + keys).filter(|&key| test((key as u128).to_be_bytes())).count();
+    let passed = (first..first + keys).filter(|&number| test(key(number))).count();
     (passed, start.elapsed().as_nanos() as f64 / keys as f64)
 }
 
@@ -126,6 +147,7 @@ impl Filters {
     pub fn run(self, out: &mut Out) -> Result<()> {
         let filters = vec![
             self.measure::<BlockedBloom>()?,
+            self.measure::<Dense>()?,
             self.measure::<ClassicBloom>()?,
             self.measure::<ScalableBloom>()?,
             self.measure::<CountingBloom>()?,
@@ -133,9 +155,13 @@ impl Filters {
             self.measure::<QuotientFilter>()?,
             self.measure::<Exact>()?,
         ];
-        let (Self { keys, rate, .. }, absent_queries) = (&self, self.absent_queries());
-        let hyperloglog = self.measure_sketch();
-        let results = Results { keys: *keys, rate: *rate, absent_queries, filters, hyperloglog };
+        let results = Results {
+            keys: self.keys,
+            rate: self.rate,
+            absent_queries: self.absent_queries(),
+            filters,
+            hyperloglog: self.measure_sketch(),
+        };
         if self.json { Ok(write_json(out, &results)?) } else { results.write(out) }
     }
 
@@ -145,21 +171,25 @@ impl Filters {
     }
 
     fn measure<S: Set>(&self) -> Result<Measurement> {
-        let (name, keys, queries) = (S::NAME, self.keys, self.absent_queries());
+        let name = S::NAME;
+        let keys = self.keys;
+        let queries = self.absent_queries();
         let _progress = Progress::new(name, None);
-        let mut set =
-            S::sized(keys, self.rate).with_context(|| format!("cannot make the {name}"))?;
-        let (taken, insert_nanos) = time(0, keys, |key| set.add(key));
+        let (set, insert_nanos) =
+            S::filled(keys, self.rate).with_context(|| format!("cannot make the {name}"))?;
         let (found, present_query_nanos) = time(0, keys, |key| set.has(key));
-        ensure!(taken == keys && found == keys, "the {name} took {taken} keys and kept {found}");
+        ensure!(found == keys, "the {name} took {keys} keys and kept {found}");
         let (false_positives, absent_query_nanos) = time(keys, queries, |key| set.has(key));
         let (size_bytes, predicted_rate) = set.size_bytes_and_predicted_rate();
+        let bits_per_key = size_bytes as f64 * 8.0 / keys as f64;
+        let over_bound = bits_per_key / sizing::bound_bits_for_rate(predicted_rate) - 1.0;
         Ok(Measurement {
             name,
             size_bytes,
-            bits_per_key: size_bytes as f64 * 8.0 / keys as f64,
+            bits_per_key,
             measured_rate: false_positives as f64 / queries as f64,
             predicted_rate,
+            over_bound: (predicted_rate > 0.0 && predicted_rate < 1.0).then_some(over_bound),
             insert_nanos,
             present_query_nanos,
             absent_query_nanos,
@@ -180,13 +210,24 @@ impl Results {
     fn write(&self, out: &mut Out) -> Result<()> {
         let (keys, rate) = (counted(self.keys as u64, "key"), percent(self.rate));
         writeln!(out, "{keys} of 16 bytes, at a false-positive rate of {rate}\n")?;
-        let header = ["", "memory", "bits/key", "measured", "predicted", "insert", "hit", "miss"];
+        let header = [
+            "",
+            "memory",
+            "bits/key",
+            "over bound",
+            "measured",
+            "predicted",
+            "insert",
+            "hit",
+            "miss",
+        ];
         let mut rows = vec![header.map(String::from)];
         rows.extend(self.filters.iter().map(|filter| {
             [
                 filter.name.trim_end_matches(" filter").into(),
                 bytes(filter.size_bytes as u64),
                 format!("{:.1}", filter.bits_per_key),
+                excess(filter.over_bound),
                 percent(filter.measured_rate),
                 percent(filter.predicted_rate),
                 nanos(filter.insert_nanos),
@@ -197,6 +238,10 @@ impl Results {
         write_table(out, &rows)?;
         let queries = count(self.absent_queries as u64);
         writeln!(out, "\nRates are from {queries} absent keys. Times include hashing the key.")?;
+        writeln!(
+            out,
+            "The bound is the least memory that any filter with the same rate can take."
+        )?;
         let Sketch { size_bytes, estimate, insert_nanos } = self.hyperloglog;
         Ok(writeln!(
             out,

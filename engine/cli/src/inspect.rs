@@ -113,6 +113,8 @@ fn step_as_json(step: &Step) -> Value {
         Outcome::RuledOut => "ruled_out",
         _ => "other",
     });
+    object["filter"] = json!(step.filter_kind());
+    object["over_bound"] = json!(step.over_bound);
     object["range_deleted"] = json!(step.range_deleted);
     object
 }

@@ -1,12 +1,13 @@
 //! Open tables and value files, each tied to its file on disk.
 
 use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use seekless_filter::BlockedBloom;
+use seekless_filter::sizing::FilterKind;
 use seekless_sstable::{Source, Table, TableFilters, ValueFile};
 
-use super::{StoredSettings, TableRecord};
+use super::{FilterQuality, StoredSettings, TableRecord};
 use crate::Result;
 use crate::base::counters::Counters;
 use crate::fs::StoredFile;
@@ -18,6 +19,8 @@ pub(crate) struct TableFile {
     pub table: Table,
     pub source: Arc<dyn Source>,
     pub stored: Arc<StoredFile>,
+    /// Set once a rebuild of its filters has failed to read it.
+    is_unreadable: AtomicBool,
 }
 
 impl TableFile {
@@ -35,7 +38,7 @@ impl TableFile {
         if separated_bytes / INDEXED_BYTES_PER_BYTE >= table.size_bytes() {
             source.read_around();
         }
-        Ok(Self { table, source, stored })
+        Ok(Self { table, source, stored, is_unreadable: AtomicBool::new(false) })
     }
 
     /// Loads the filters from `replacement` if there is one, or else from the table.
@@ -48,6 +51,16 @@ impl TableFile {
         file.identify(id)?;
         Ok(filters)
     }
+
+    /// As [`read_filters`](Self::read_filters), but a dense replacement is passed over.
+    pub fn read_bloom_filters(&self, replacement: Option<&StoredFile>) -> Result<TableFilters> {
+        let filters = self.read_filters(replacement)?;
+        if filters.kind() == Some(FilterKind::Dense) {
+            self.read_filters(None)
+        } else {
+            Ok(filters)
+        }
+    }
 }
 
 /// A table with the filters that are now in memory for it.
@@ -56,18 +69,11 @@ pub(crate) struct LiveTable {
     /// What these filters have answered.
     pub counters: Counters,
     pub file: Arc<TableFile>,
-    /// Set once the filters have been rebuilt.
+    /// Set once the filters have been rebuilt, even if those in memory are not the ones in it.
     pub filters_file: Option<Arc<StoredFile>>,
     /// How many prefixes it has. This outlasts the filter, so that a rebuild can be sized.
     prefixes: u64,
     quality: OnceLock<FilterQuality>,
-}
-
-/// Figures that take a pass over a filter, and so are worked out once.
-#[derive(Clone, Copy)]
-pub(crate) struct FilterQuality {
-    pub fill_ratio: f64,
-    pub predicted_rate: f64,
 }
 
 impl LiveTable {
@@ -131,11 +137,16 @@ impl LiveTable {
     }
 
     pub fn filter_quality(&self) -> FilterQuality {
-        let filter = self.filters.keys.as_ref();
-        *self.quality.get_or_init(|| FilterQuality {
-            fill_ratio: filter.map_or(1.0, BlockedBloom::fill_ratio),
-            predicted_rate: filter.map_or(1.0, BlockedBloom::predicted_rate),
-        })
+        *self.quality.get_or_init(|| FilterQuality::of(self.filters.keys.as_ref()))
+    }
+
+    pub fn can_rebuild(&self) -> bool {
+        !self.file.is_unreadable.load(Relaxed)
+    }
+
+    /// Leaves its filters as they are until the database is opened again.
+    pub fn give_up_rebuilding(&self) {
+        self.file.is_unreadable.store(true, Relaxed);
     }
 
     pub fn epoch(&self) -> u64 {

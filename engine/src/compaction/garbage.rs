@@ -1,7 +1,7 @@
 //! Estimating garbage: the bytes that a compaction could remove now, under the open snapshots.
 //!
 //! Each table keeps some sample keys, picked in proportion to their bytes. A sample is dead if a
-//! newer run has its key, which that run's Bloom filter tells from memory, or has a range delete
+//! newer run has its key, which that run's filter tells from memory, or has a range delete
 //! over it. So deleting a few large values counts for what it frees.
 
 use std::sync::Arc;

@@ -2,9 +2,8 @@
 //!
 //! `plan` and `clean` choose work by the estimates of `garbage`, and `step` bounds it. None of them
 //! changes anything. `job` and `flush` carry the work out through `rewrite`, and `retain` alone
-//! decides what may be dropped. `bloom` shares the memory of Bloom filters among the runs.
+//! decides what may be dropped. `table_filters` chooses the size and kind of each table's filter.
 
-mod bloom;
 mod clean;
 mod flush;
 mod garbage;
@@ -17,14 +16,15 @@ mod retain;
 mod rewrite;
 mod sizes;
 mod step;
+mod table_filters;
 
-pub(crate) use bloom::{BloomRebuild, filter_bits};
 pub(crate) use flush::Flusher;
 pub(crate) use garbage::garbage_pressure;
 pub(crate) use job::merge_unlisted;
 pub(crate) use output::{NewRun, RunWriter, Target};
 pub(crate) use plan::{Effort, Planner, SLOW_RUNS, STOP_RUNS, debt_bytes};
 pub(crate) use step::Compaction;
+pub(crate) use table_filters::{FilterRebuild, filter_bits};
 
 use crate::resources::Loan;
 

@@ -39,7 +39,7 @@ impl Target {
             settings: entry.settings.stored.clone(),
             epoch: folder.next_number(),
             table_bytes: Sizes::new(options, &entry.tree, folder.free_bytes()).table_bytes,
-            filter_bits: options.filters.average_bits(),
+            filter_bits: options.filters.bloom_bits(),
             dictionary: newest.cloned().unwrap_or_default(),
         }
     }

@@ -1,4 +1,4 @@
-//! How much memory a database gives its Bloom filters.
+//! How much memory a database gives its filters, and of which kinds they may be.
 
 use seekless_filter::sizing;
 use seekless_sstable::Malformed;
@@ -7,6 +7,8 @@ use seekless_sstable::encoding::{Parser, put_option, put_varint};
 use crate::{Error, Result};
 
 const DEFAULT_BITS_PER_KEY: f64 = 10.0;
+/// With fewer bits per key, a dense filter is slow to build and hardly better than a Bloom filter.
+pub(crate) const MIN_DENSE_BITS: f64 = 3.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum FilterSize {
@@ -19,6 +21,7 @@ pub(crate) enum FilterSize {
 pub(crate) struct FilterSettings {
     pub size: Option<FilterSize>,
     pub budget_bytes: Option<usize>,
+    pub dense: Option<bool>,
 }
 
 impl FilterSettings {
@@ -27,14 +30,31 @@ impl FilterSettings {
         Self {
             size: self.size.or(other.size),
             budget_bytes: self.budget_bytes.or(other.budget_bytes),
+            dense: self.dense.or(other.dense),
         }
     }
 
-    pub fn average_bits(&self) -> f64 {
+    pub fn allows_dense(&self) -> bool {
+        self.dense.unwrap_or(true)
+    }
+
+    /// The average bits per key that were asked for, if the filters are Bloom filters.
+    pub fn bloom_bits(&self) -> f64 {
         match self.size {
             Some(FilterSize::BitsPerKey(bits)) => bits,
             Some(FilterSize::Rate(rate)) => sizing::blocked_bits_for_rate(rate),
             None => DEFAULT_BITS_PER_KEY,
+        }
+    }
+
+    /// The same if they are dense, which is less for a target rate.
+    pub fn dense_bits(&self) -> f64 {
+        let bloom_bits = self.bloom_bits();
+        match self.size {
+            Some(FilterSize::Rate(rate)) => {
+                sizing::dense_bits_for_rate(rate).max(MIN_DENSE_BITS).min(bloom_bits)
+            }
+            _ => bloom_bits,
         }
     }
 
@@ -63,6 +83,7 @@ impl FilterSettings {
             out.extend(number.to_le_bytes());
         });
         put_option(out, settings.budget_bytes.map(|bytes| bytes as u64), put_varint);
+        put_option(out, settings.dense, |out, dense| out.push(dense.into()));
     }
 
     pub fn decode(parser: &mut Parser<'_>) -> std::result::Result<Self, Malformed> {
@@ -73,7 +94,11 @@ impl FilterSettings {
                 (1, rate) => Ok(FilterSize::Rate(rate)),
                 _ => Err(IMPOSSIBLE),
             })?;
-        let settings = Self { size, budget_bytes: parser.option(Parser::number)? };
+        let settings = Self {
+            size,
+            budget_bytes: parser.option(Parser::number)?,
+            dense: parser.option(|dense| Ok(dense.option(|_| Ok(()))?.is_some()))?,
+        };
         settings.check().map_err(|_| IMPOSSIBLE)?;
         Ok(settings)
     }

@@ -5,7 +5,7 @@ mod keyspace_options;
 mod merge_operator;
 mod options;
 
-pub(crate) use filter_settings::{FilterSettings, FilterSize};
+pub(crate) use filter_settings::{FilterSettings, FilterSize, MIN_DENSE_BITS};
 pub(crate) use keyspace_options::CompactionFilter;
 pub use keyspace_options::{KeyspaceOptions, Verdict};
 pub use merge_operator::MergeOperator;

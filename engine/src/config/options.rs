@@ -68,15 +68,16 @@ impl Options {
         Self { write_buffer_bytes: bytes, ..self }
     }
 
-    /// The average size of the table filters, from 0 (none) to 64. The default of 10 lets about
-    /// 1% of absent keys through. Small runs get more than the average, and large ones less.
+    /// The average size of the table filters, from 0 (none) to 64. At the default of 10, a Bloom
+    /// filter lets 1% of absent keys through, and a [dense](Self::dense_filters) one 0.2%. Small runs
+    /// get more than the average, and large ones less.
     pub fn filter_bits_per_key(mut self, bits: f64) -> Self {
         self.filters.size = Some(FilterSize::BitsPerKey(bits));
         self
     }
 
     /// Sizes the filters by a target in place of bits: the share of absent keys that cost a seek
-    /// in a compacted keyspace.
+    /// in a compacted keyspace. Each kind of filter takes the bits that it needs for that.
     pub fn filter_false_positive_rate(mut self, rate: f64) -> Self {
         self.filters.size = Some(FilterSize::Rate(rate));
         self
@@ -89,7 +90,17 @@ impl Options {
         self
     }
 
-    /// With `true`, the filters' size and budget are those of the database's last writer, unless
+    /// With `false`, tables keep to their Bloom filters, even where dense ones have been built.
+    ///
+    /// By default a dense filter replaces a table's Bloom filter once writes pause, or once it has
+    /// wasted enough seeks. It errs a fifth as often in the same memory. Building it reads the table
+    /// once in the background, and its file takes as much disk as the filter does memory.
+    pub fn dense_filters(mut self, dense: bool) -> Self {
+        self.filters.dense = Some(dense);
+        self
+    }
+
+    /// With `true`, the filters' size, budget and kind are those of the database's last writer, unless
     /// they are set here. It is for tools that work on another program's database.
     pub fn keep_filter_settings(self, keep: bool) -> Self {
         Self { keep_filter_settings: keep, ..self }

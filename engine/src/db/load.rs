@@ -74,6 +74,7 @@ struct Loader<'a> {
     known: &'a Catalog,
     options: &'a Options,
     filter_room_bytes: AtomicUsize,
+    allows_dense_filters: bool,
     /// That of the table that was opened last.
     dictionary: Mutex<Dictionary>,
     tables: BTreeMap<u64, Arc<LiveTable>>,
@@ -87,6 +88,7 @@ impl<'a> Loader<'a> {
             known,
             options,
             filter_room_bytes: AtomicUsize::new(0),
+            allows_dense_filters: true,
             dictionary: Mutex::default(),
             tables: known.tables().map(|table| (table.number(), table.clone())).collect(),
             values: known.values().map(|file| (file.stored.name.number, file.clone())).collect(),
@@ -99,6 +101,7 @@ impl<'a> Loader<'a> {
         let filters =
             self.options.with_stored(manifest.filter_settings.unwrap_or_default()).filters;
         self.filter_room_bytes = filters.budget_bytes.unwrap_or(usize::MAX).into();
+        self.allows_dense_filters = filters.allows_dense();
         let mut catalog = Catalog {
             next_keyspace_id: manifest.next_keyspace_id,
             last_seq: manifest.last_seq,
@@ -190,7 +193,11 @@ impl<'a> Loader<'a> {
                 file.table.set_base_seq(entry.base_seq);
                 let filters_file =
                     entry.filters_file.map(|file| self.folder.existing(FileKind::Filters, file));
-                let filters = file.read_filters(filters_file.as_deref())?;
+                let filters = if self.allows_dense_filters {
+                    file.read_filters(filters_file.as_deref())?
+                } else {
+                    file.read_bloom_filters(filters_file.as_deref())?
+                };
                 LiveTable::new(Arc::new(file), filters, filters_file)
             }
         };
@@ -211,5 +218,8 @@ fn apparent_settings(catalog: &Catalog) -> FilterSettings {
     let entries: u64 = catalog.tables().map(|table| table.filter_entries()).sum();
     let is_telling = entries > catalog.tables().count() as u64 * MIN_ENTRIES_PER_TABLE;
     let bits = (catalog.filter_bytes() as f64 * 8.0 / entries as f64).round().min(MAX_BITS_PER_KEY);
-    FilterSettings { size: is_telling.then_some(FilterSize::BitsPerKey(bits)), budget_bytes: None }
+    FilterSettings {
+        size: is_telling.then_some(FilterSize::BitsPerKey(bits)),
+        ..FilterSettings::default()
+    }
 }

@@ -29,9 +29,14 @@ pub(crate) fn verify(store: &Store) -> Result<()> {
 
 fn verify_table(table: &LiveTable, tree: &Tree) -> Result<()> {
     let (mut value, mut failure) = (Bytes::default(), None::<Error>);
-    let filters = table.file.read_filters(table.filters_file.as_deref())?;
+    // A handle that keeps to Bloom filters uses the table's own, in place of a dense replacement.
+    let mut filters = vec![table.file.read_filters(None)?];
+    if let Some(replacement) = &table.filters_file {
+        filters.push(table.file.read_filters(Some(replacement))?);
+    }
     let outcome = table.verify(|key, stack| {
-        if !filters.may_contain(KeyHash::of(key)) || !filters.may_contain_prefix(key) {
+        let hash = KeyHash::of(key);
+        if !filters.iter().all(|each| each.may_contain(hash) && each.may_contain_prefix(key)) {
             return Err(Malformed("a filter rules out a key that is there").at(0));
         }
         for version in stack {

@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-use seekless_filter::{KeyHash, LineProbe};
+use seekless_filter::{KeyHash, LineProbe, Parities};
 use seekless_sstable::Bytes;
 
 use super::Reader;
 use super::lookup::{Lookup, Observer, TableOutcome};
 use crate::Result;
-use crate::catalog::LiveTable;
+use crate::catalog::{FilterKind, LiveTable, over_bound};
 
 /// What a get of one key did, from [`Keyspace::explain`](crate::Keyspace::explain).
 ///
@@ -41,6 +41,19 @@ pub struct Step {
     pub range_deleted: bool,
     /// The filter's line and the bits that were probed, if a filter was asked.
     pub probe: Option<LineProbe>,
+    /// How far that filter is [over the bound](crate::FilterStats::over_bound).
+    pub over_bound: Option<f64>,
+}
+
+impl Step {
+    /// The kind of filter that was asked.
+    pub fn filter_kind(&self) -> FilterKind {
+        match &self.probe {
+            Some(LineProbe { parities: Some(_), .. }) => FilterKind::Dense,
+            Some(_) => FilterKind::Bloom,
+            None => FilterKind::None,
+        }
+    }
 }
 
 /// Where a get looked. Memtables and runs are numbered from zero, newest first.
@@ -118,19 +131,20 @@ struct Recorder {
 }
 
 impl Recorder {
-    fn push(&mut self, place: Place, outcome: Outcome, probe: Option<LineProbe>) {
-        self.steps.push(Step { place, outcome, range_deleted: false, probe });
+    fn push(&mut self, place: Place, outcome: Outcome) -> &mut Step {
+        let step = Step { place, outcome, range_deleted: false, probe: None, over_bound: None };
+        self.steps.push_mut(step)
     }
 }
 
 impl Observer for Recorder {
     fn memtable(&mut self, index: usize, found: bool) {
         let outcome = if found { Outcome::InMemory } else { Outcome::NotInMemory };
-        self.push(Place::Memtable { index }, outcome, None);
+        self.push(Place::Memtable { index }, outcome);
     }
 
     fn out_of_range(&mut self, run: usize) {
-        self.push(Place::Run { index: run, table: None }, Outcome::OutOfRange, None);
+        self.push(Place::Run { index: run, table: None }, Outcome::OutOfRange);
     }
 
     fn table(&mut self, run: usize, table: &LiveTable, outcome: TableOutcome) {
@@ -139,9 +153,13 @@ impl Observer for Recorder {
             TableOutcome::Sought { filtered, found: true } => (Outcome::SeekFound, filtered),
             TableOutcome::Sought { filtered, .. } => (Outcome::SeekMissed, filtered),
         };
-        let filter = table.filters.keys.as_ref().filter(|_| filtered);
-        let line = filter.map(|filter| filter.inspect(self.hash));
-        self.push(Place::Run { index: run, table: Some(table.number()) }, outcome, line);
+        let hash = self.hash;
+        let step = self.push(Place::Run { index: run, table: Some(table.number()) }, outcome);
+        if let Some(filter) = table.filters.keys.as_ref().filter(|_| filtered) {
+            step.probe = Some(filter.inspect(hash));
+            step.over_bound =
+                over_bound(filter.bits_per_key(), table.filter_quality().bound_bits_per_key);
+        }
     }
 
     fn covered(&mut self) {
@@ -159,7 +177,7 @@ impl fmt::Display for Explanation {
             if let Some(probe) = &step.probe
                 && f.alternate()
             {
-                draw_line(probe, f)?;
+                draw_line(probe, step.over_bound, f)?;
             }
         }
         let mentioned = self.steps.last().is_some_and(|step| {
@@ -183,22 +201,42 @@ impl fmt::Display for Step {
             Place::Run { index, table: None } => format!("run {index}"),
             Place::Run { index, table: Some(table) } => format!("run {index}, table {table}"),
         };
-        let outcome = match (self.outcome, self.probe.is_some()) {
-            (Outcome::NotInMemory, _) => "does not have the key",
-            (Outcome::InMemory, _) => "has the key",
-            (Outcome::OutOfRange, _) => "no table's range holds the key: no seek",
-            (Outcome::RuledOut, _) => "the filter says absent: seek avoided",
-            (Outcome::SeekFound, true) => "the filter says maybe: a seek finds the key",
-            (Outcome::SeekMissed, true) => "the filter says maybe: a seek misses (false positive)",
-            (Outcome::SeekFound, false) => "no filter: a seek finds the key",
-            (Outcome::SeekMissed, false) => "no filter: a seek misses",
+        let filter = match (self.outcome, self.filter_kind()) {
+            (Outcome::RuledOut, kind) => format!("the {kind} filter says absent: "),
+            (Outcome::SeekFound | Outcome::SeekMissed, FilterKind::None) => "no filter: ".into(),
+            (Outcome::SeekFound | Outcome::SeekMissed, kind) => {
+                format!("the {kind} filter says maybe: ")
+            }
+            _ => String::new(),
+        };
+        let outcome = match self.outcome {
+            Outcome::NotInMemory => "does not have the key",
+            Outcome::InMemory => "has the key",
+            Outcome::OutOfRange => "no table's range holds the key: no seek",
+            Outcome::RuledOut => "seek avoided",
+            Outcome::SeekFound => "a seek finds the key",
+            Outcome::SeekMissed if self.probe.is_some() => "a seek misses (false positive)",
+            Outcome::SeekMissed => "a seek misses",
         };
         let covered = if self.range_deleted { "; a range delete covers it" } else { "" };
-        write!(f, "{place:<20} {outcome}{covered}")
+        write!(f, "{place:<20} {filter}{outcome}{covered}")
     }
 }
 
-fn draw_line(probe: &LineProbe, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+fn draw_line(
+    probe: &LineProbe,
+    over_bound: Option<f64>,
+    f: &mut fmt::Formatter<'_>,
+) -> fmt::Result {
+    if let Some(excess) = over_bound {
+        let percent = 100.0 * excess;
+        writeln!(f, "    the filter takes {percent:.0}% more memory than the bound for its rate")?;
+    }
+    if let Some(Parities { columns, rows, expected, found, .. }) = probe.parities {
+        let width = columns as usize;
+        write!(f, "    {columns} columns of {rows} bits: the probed bits have the parities ")?;
+        writeln!(f, "{found:0width$b}, and the key needs {expected:0width$b}")?;
+    }
     writeln!(f, "    line {}: # probed and set, O probed and clear, + set", probe.line)?;
     for row in 0..8 {
         let bits = (row * 64..(row + 1) * 64).map(|position| {

@@ -1,6 +1,6 @@
 //! The point read: each memtable, and then each run's filter before any seek.
 
-use seekless_filter::{BlockedBloom, KeyHash};
+use seekless_filter::{KeyHash, LineFilter};
 use seekless_sstable::{BlockPlace, Bytes, Kind, RowBuffer};
 use smallvec::SmallVec;
 
@@ -181,7 +181,7 @@ impl<'a> Lookup<'a> {
     }
 
     #[inline]
-    fn filter_of(&self, table: &'a LiveTable) -> Option<&'a BlockedBloom> {
+    fn filter_of(&self, table: &'a LiveTable) -> Option<&'a LineFilter> {
         table.filters.keys.as_ref().filter(|_| self.reader.store.options.use_filters)
     }
 }

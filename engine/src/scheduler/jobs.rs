@@ -7,7 +7,7 @@ use super::control::Control;
 use super::full_disk::NoRoom;
 use super::{Locked, Scheduler, State};
 use crate::base::sync::MutexGuard;
-use crate::compaction::{BloomRebuild, Compaction, JobControl};
+use crate::compaction::{Compaction, FilterRebuild, JobControl};
 use crate::resources::Lane;
 use crate::{Error, Result};
 
@@ -26,7 +26,7 @@ pub(crate) struct Flush {
 pub(super) enum Job {
     Flush(FlushWork),
     Compaction(Compaction),
-    BloomRebuild(BloomRebuild),
+    FilterRebuild(FilterRebuild),
     DeleteObsoleteFiles,
 }
 
@@ -34,7 +34,7 @@ impl Job {
     fn claims(&self) -> Vec<u64> {
         match self {
             Self::Compaction(job) => job.run_ids().collect(),
-            Self::BloomRebuild(job) => vec![job.run_id],
+            Self::FilterRebuild(job) => vec![job.run_id],
             Self::Flush(_) | Self::DeleteObsoleteFiles => Vec::new(),
         }
     }
@@ -163,7 +163,7 @@ impl Scheduler {
         match job {
             Job::Flush(work) => work(control).inspect_err(|_| *unfinished_flush = Some(work)),
             Job::Compaction(job) => job.execute(&self.store, control),
-            Job::BloomRebuild(job) => job.execute(&self.store, control),
+            Job::FilterRebuild(job) => job.execute(&self.store, control),
             Job::DeleteObsoleteFiles => {
                 self.store.delete_obsolete_files();
                 Ok(())

@@ -5,7 +5,7 @@ use seekless_sstable::KeyRange;
 use super::jobs::{Client, Job};
 use super::{Locked, Scheduler};
 use crate::Result;
-use crate::catalog::{KeyspaceEntry, KeyspaceId};
+use crate::catalog::{Catalog, KeyspaceEntry, KeyspaceId};
 use crate::compaction::{Compaction, Effort, Planner};
 use crate::memtable::release_spare_memory;
 
@@ -51,6 +51,9 @@ impl Scheduler {
                 break;
             }
         }
+        if *range == KeyRange::all() {
+            reservation.build_dense_filters()?;
+        }
         Ok(())
     }
 }
@@ -61,6 +64,29 @@ impl Reservation<'_> {
     fn step(
         &mut self,
         choose: impl FnOnce(&Planner<'_>, &KeyspaceEntry, usize) -> Option<Compaction>,
+    ) -> Result<bool> {
+        self.run(|planner, _, entry, first| choose(planner, entry, first).map(Job::Compaction))
+    }
+
+    /// It runs a bounded number of jobs, so that it ends however many tables a writer adds.
+    fn build_dense_filters(&mut self) -> Result<()> {
+        // With more effort than this, the planner takes the disk to be nearly full.
+        self.effort = Effort::Idle;
+        let tables = self.scheduler.store.catalog.get().tables().count();
+        for _ in 0..tables {
+            if !self.run(|planner, catalog, entry, _| {
+                planner.plan_dense_filters(catalog, entry).map(Job::FilterRebuild)
+            })? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// As [`step`](Self::step), for a job of any kind.
+    fn run(
+        &mut self,
+        choose: impl FnOnce(&Planner<'_>, &Catalog, &KeyspaceEntry, usize) -> Option<Job>,
     ) -> Result<bool> {
         let Self { scheduler, state, keyspace, runs, effort } = self;
         let status = &scheduler.store.status;
@@ -73,12 +99,12 @@ impl Reservation<'_> {
         let job = scheduler.plan(state, &claimed, *effort, |planner, catalog| {
             let entry = catalog.keyspaces.get(keyspace)?;
             let first = entry.tree.runs.iter().position(|run| runs.contains(&run.id))?;
-            choose(planner, entry, first)
+            choose(planner, catalog, entry, first)
         });
         let Some(job) = job.flatten() else {
             return Ok(false);
         };
-        let outcome = scheduler.run_job(state, Job::Compaction(job), Client::Caller);
+        let outcome = scheduler.run_job(state, job, Client::Caller);
         // A planner holds the catalog that it started with, and so the files that were replaced.
         while state.is_planning {
             scheduler.changed.wait(state);

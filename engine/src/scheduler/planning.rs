@@ -55,8 +55,8 @@ impl Settled {
         self.tree.as_ptr() == Arc::as_ptr(&entry.tree)
             && self.settings.as_ptr() == Arc::as_ptr(&entry.settings)
             && self.effort >= planner.effort
-            // With the utmost effort, the memtables count too.
-            && planner.effort < Effort::Utmost
+            // With the utmost effort, the memtables count too, and dense filters are put off.
+            && self.effort < Effort::Utmost
             && self.compactions_paid_for == entry.state.dead_rows.lock().compactions_paid_for()
             && self.held_at_seq.is_none_or(|seq| seq == planner.oldest_seq)
             && self.next_expiry.is_none_or(|time| planner.now < time)
@@ -106,14 +106,14 @@ impl Plans {
                 continue;
             }
             if !has_budget
-                && let Some(job) = planner.plan_bloom_rebuild(catalog, [entry].into_iter())
+                && let Some(job) = planner.plan_filter_rebuild(catalog, [entry].into_iter())
             {
-                return Some(Job::BloomRebuild(job));
+                return Some(Job::FilterRebuild(job));
             }
             self.0.insert(entry.state.id, Settled::new(entry, &planner, compactions_paid_for));
         }
         let all = has_budget.then(|| catalog.keyspaces.values())?;
-        general.plan_bloom_rebuild(catalog, all).map(Job::BloomRebuild)
+        general.plan_filter_rebuild(catalog, all).map(Job::FilterRebuild)
     }
 
     /// How long it is until a job may become due with no write. Nothing tells of a snapshot's end.

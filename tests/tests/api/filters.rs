@@ -44,7 +44,8 @@ fn a_settled_tree_wastes_few_seeks_at_every_size() -> Outcome {
         let wasted = stats.seeks as f64 * 100.0 / size as f64;
         let bits = stats.filter_bytes as f64 * 8.0 / size as f64;
         println!("{size} {name} keys: {wasted:.2} seeks per 100, {bits:.2} bits per key");
-        assert!(wasted <= 2.5 && bits <= 10.5);
+        // The luck of few queries comes on top of the half a seek that is promised.
+        assert!(wasted <= 0.5 + 20.0 / (size as f64).sqrt() && bits <= 10.5, "{stats}");
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 mod bulk;
 mod checkpoints;
 mod compaction_filter;
+mod dense_filters;
 mod expiry;
 mod filters;
 mod handles;

@@ -238,3 +238,26 @@ fn salvage_takes_no_row_from_a_foreign_table_of_format_1() -> Outcome {
     let model = Model::from([("own".into(), "row".into())]);
     keyspaces.iter().try_for_each(|name| assert_salvage_takes_only(&scratch, name, &model))
 }
+
+#[test]
+fn a_strangers_dense_filter_is_refused() -> Outcome {
+    let database_from = |first: u64| -> Outcome<Scratch> {
+        let (scratch, db) = Scratch::with_db(Options::default())?;
+        let mut ingest = db.ingest()?;
+        (first..first + 5000).try_for_each(|number| ingest.put(key(number), ""))?;
+        ingest.commit()?;
+        db.wait_idle()?;
+        assert_eq!(db.stats().keyspaces[0].filter.kind, seekless::FilterKind::Dense);
+        db.close()?;
+        Ok(scratch)
+    };
+    let ours = database_from(0)?;
+    let theirs = database_from(1)?;
+    let swapped = &ours.files(".filters")[0];
+    fs::copy(&theirs.files(".filters")[0], swapped)?;
+    for dense in [true, false] {
+        let opened = ours.open(Options::default().dense_filters(dense));
+        assert_fails!(opened, Corrupt { file, .. } if file == *swapped);
+    }
+    Ok(())
+}

@@ -217,6 +217,7 @@ impl Parser<'_> {
             size.raw(8);
         });
         self.list(|budget_bytes| budget_bytes.varints(1));
+        self.list(|dense| _ = dense.raw(1));
     }
 
     fn trusted_time(&mut self) {

@@ -1,58 +1,67 @@
-//! The results as an SVG image: four panels of bars, with a pair of bars for each trial.
+//! The results as an SVG image: four panels of bars, with a group of bars for each trial.
 
 use maud::{Markup, html};
+use seekless::FilterKind;
 
 use super::pass::Pass;
-use super::results::{Results, Trial};
+use super::results::Results;
+use super::trial::{Column, Trial};
 use crate::output::figure::{bytes, count, nanos, percent};
 
 const MARGIN: usize = 24;
 const HEADING_HEIGHT: usize = 100;
 const PANEL_WIDTH: usize = 420;
-const PANEL_HEADING_HEIGHT: usize = 46;
-const LABEL_WIDTH: usize = 92;
-const LONGEST_BAR: f64 = 220.0;
+const PANEL_HEADING_HEIGHT: usize = 26;
+const LABEL_WIDTH: usize = 130;
+const KIND_X: usize = 86;
+const LONGEST_BAR: f64 = 160.0;
 const BAR_PITCH: usize = 20;
-const PAIR_PITCH: usize = 2 * BAR_PITCH + 10;
-const COLOURS: [&str; 2] = ["#1769c2", "#b4bcc8"];
+const GROUP_PITCH: usize = 3 * BAR_PITCH + 10;
 const FAINT: &str = "#59636e";
 
-type Pair = [f64; 2];
+/// The length of a bar and the text beside it, if the pass has that figure.
+type Bar = Option<(f64, String)>;
 
 struct Panel {
     title: &'static str,
-    legend: [&'static str; 2],
-    figures: Box<dyn Fn(&Trial) -> Pair>,
-    format: fn(f64) -> String,
+    bar: Box<dyn Fn(&Column<'_>) -> Bar>,
 }
 
 impl Panel {
     fn of_passes(title: &'static str, figure: fn(&Pass) -> f64, format: fn(f64) -> String) -> Self {
-        let figures = Box::new(move |trial: &Trial| trial.passes().map(figure));
-        Self { title, legend: ["with filters", "without"], figures, format }
+        let bar =
+            move |column: &Column<'_>| Some((figure(column.pass), format(figure(column.pass))));
+        Self { title, bar: Box::new(bar) }
     }
 
     fn draw(&self, trials: &[Trial]) -> Markup {
-        let greatest = trials.iter().flat_map(&self.figures).fold(f64::MIN_POSITIVE, f64::max);
+        let bars = trials.iter().flat_map(Trial::columns).filter_map(|column| (self.bar)(&column));
+        let greatest = bars.map(|(figure, _)| figure).fold(f64::MIN_POSITIVE, f64::max);
         html! {
             text font-size="14" font-weight="600" y="12" { (self.title) }
-            @for (series, name) in self.legend.iter().enumerate() {
-                @let x = LABEL_WIDTH + 100 * series;
-                rect x=(x) y="24" width="10" height="10" rx="2" fill=(COLOURS[series]) {}
-                text x=(x + 15) y="33" fill=(FAINT) { (name) }
-            }
-            @for (pair, trial) in trials.iter().enumerate() {
-                @let top = PANEL_HEADING_HEIGHT + pair * PAIR_PITCH;
-                text y=(top + BAR_PITCH + 3) fill=(FAINT) { (trial.label()) }
-                @for (series, figure) in (self.figures)(trial).into_iter().enumerate() {
-                    @let y = top + series * BAR_PITCH;
-                    @let width = (figure / greatest * LONGEST_BAR).ceil() as usize;
-                    rect x=(LABEL_WIDTH) y=(y) width=(width) height=(BAR_PITCH - 3) rx="2"
-                        fill=(COLOURS[series]) {}
-                    text x=(LABEL_WIDTH + width + 6) y=(y + 13) { ((self.format)(figure)) }
+            @for (group, trial) in trials.iter().enumerate() {
+                @let top = PANEL_HEADING_HEIGHT + group * GROUP_PITCH;
+                text y=(top + 13) fill=(FAINT) { (trial.label()) }
+                @for (place, column) in trial.columns().iter().enumerate() {
+                    @if let Some((figure, text)) = (self.bar)(column) {
+                        @let y = top + place * BAR_PITCH;
+                        @let width = (figure / greatest * LONGEST_BAR).ceil() as usize;
+                        text x=(KIND_X) y=(y + 13) fill=(FAINT) { (column.kind().to_string()) }
+                        rect x=(LABEL_WIDTH) y=(y) width=(width) height=(BAR_PITCH - 3) rx="2"
+                            fill=(colour(column.kind())) {}
+                        text x=(LABEL_WIDTH + width + 6) y=(y + 13) { (text) }
+                    }
                 }
             }
         }
+    }
+}
+
+fn colour(kind: FilterKind) -> &'static str {
+    match kind {
+        FilterKind::None => "#b4bcc8",
+        FilterKind::Bloom => "#7fb0e6",
+        _ => "#1769c2",
     }
 }
 
@@ -67,17 +76,18 @@ fn panels(cold: bool) -> [Panel; 4] {
         } else {
             Panel::of_passes("Median latency", |pass| pass.p50_nanos, nanos)
         },
-        Panel {
-            title: "False positives",
-            legend: ["measured", "predicted"],
-            figures: Box::new(|trial| [trial.measured_rate.unwrap_or(0.0), trial.predicted_rate]),
-            format: percent,
-        },
+        Panel { title: "False positives, measured (predicted)", bar: Box::new(false_positives) },
     ]
 }
 
+fn false_positives(column: &Column<'_>) -> Bar {
+    let filters = column.filters?;
+    let measured = filters.measured_rate?;
+    Some((measured, format!("{} ({})", percent(measured), percent(filters.predicted_rate))))
+}
+
 pub fn draw(results: &Results) -> Markup {
-    let panel_height = PANEL_HEADING_HEIGHT + results.trials.len() * PAIR_PITCH + MARGIN / 2;
+    let panel_height = PANEL_HEADING_HEIGHT + results.trials.len() * GROUP_PITCH + MARGIN / 2;
     let (width, height) = (2 * (MARGIN + PANEL_WIDTH), HEADING_HEIGHT + 2 * panel_height);
     let heading = "The same lookups, with filters and without";
     html! {

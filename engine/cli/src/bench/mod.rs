@@ -1,4 +1,4 @@
-//! `seekless bench`: the same lookups over the same files, with filters on and off.
+//! `seekless bench`: the same lookups over the same files, with dense filters, Bloom filters and none.
 
 mod chart;
 mod existing;
@@ -7,6 +7,7 @@ mod lookups;
 mod page_cache;
 mod pass;
 mod results;
+mod trial;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -22,7 +23,8 @@ use crate::{input, parse};
 use keys::{KeySet, fill_value};
 use lookups::Mix;
 use pass::Method;
-use results::{Results, Source, Trial};
+use results::{Results, Source};
+use trial::Trial;
 
 #[derive(Args)]
 pub struct Bench {

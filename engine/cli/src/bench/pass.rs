@@ -28,6 +28,15 @@ pub struct Method {
     pub cold: bool,
 }
 
+/// Which filters a pass asks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Filters {
+    /// The dense ones, where tables have them.
+    Best,
+    Bloom,
+    Off,
+}
+
 #[derive(Serialize)]
 pub struct Pass {
     pub lookups_per_second: f64,
@@ -49,25 +58,30 @@ impl Pass {
         keyspace: &str,
         lookups: &Lookups,
         method: Method,
-        use_filters: bool,
+        filters: Filters,
     ) -> Result<(Self, Stats)> {
-        let _progress = Progress::new(if use_filters { "filters on" } else { "filters off" }, None);
+        let options = Options::default().read_only(true);
+        let (name, options) = match filters {
+            Filters::Best => ("filters on", options),
+            Filters::Bloom => ("Bloom filters", options.dense_filters(false)),
+            Filters::Off => ("filters off", options.use_filters(false)),
+        };
+        let _progress = Progress::new(name, None);
         if method.cold {
             page_cache::evict(dir)?;
         }
-        let db = Db::open_with(dir, Options::default().read_only(true).use_filters(use_filters))?;
+        let db = Db::open_with(dir, options)?;
         let keyspace = database::keyspace(&db, keyspace)?;
         let round = || Self::round(&db, &keyspace, lookups, method);
-        let pass = match method.cold {
-            true => round()?,
-            false => {
-                // The first round would time the first touch of each page.
-                round()?;
-                let mut rounds = [round()?, round()?, round()?];
-                rounds.sort_by(|a, b| a.lookups_per_second.total_cmp(&b.lookups_per_second));
-                let [_, median, _] = rounds;
-                median
-            }
+        let pass = if method.cold {
+            round()?
+        } else {
+            // The first round would time the first touch of each page.
+            round()?;
+            let mut rounds = [round()?, round()?, round()?];
+            rounds.sort_by(|a, b| a.lookups_per_second.total_cmp(&b.lookups_per_second));
+            let [_, median, _] = rounds;
+            median
         };
         let absent_without_seek = absent_without_seek(&keyspace, lookups)?;
         Ok((Self { absent_without_seek, ..pass }, db.stats()))

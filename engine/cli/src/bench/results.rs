@@ -1,14 +1,14 @@
 //! What a bench found, and its table.
 
 use std::io::Write;
-use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use serde::Serialize;
 
-use super::lookups::{Lookups, Mix};
-use super::pass::{Method, Pass, WRITER_ADVICE};
-use crate::output::figure::{bytes, count, counted, nanos, percent};
+use super::lookups::Mix;
+use super::pass::{Method, Pass};
+use super::trial::{Column, Filtered, Trial};
+use crate::output::figure::{bytes, count, counted, excess, nanos, percent};
 use crate::output::{Out, note, write_table};
 
 #[derive(Serialize)]
@@ -28,59 +28,6 @@ pub struct Source {
     pub origin: String,
     pub keys: u64,
     pub value_bytes: Option<usize>,
-}
-
-/// One set of files, read with filters and without.
-#[derive(Serialize)]
-pub struct Trial {
-    /// As asked for, or as found in an existing database.
-    pub bits_per_key: f64,
-    pub runs: usize,
-    pub tables: usize,
-    pub filter_bytes: u64,
-    pub measured_rate: Option<f64>,
-    pub predicted_rate: f64,
-    pub speedup: f64,
-    pub with_filters: Pass,
-    pub without_filters: Pass,
-}
-
-impl Trial {
-    pub fn measure(
-        dir: &Path,
-        keyspace: &str,
-        lookups: &Lookups,
-        method: Method,
-        bits_per_key: Option<f64>,
-    ) -> Result<Self> {
-        let (on, stats) = Pass::run(dir, keyspace, lookups, method, true)?;
-        let (off, _) = Pass::run(dir, keyspace, lookups, method, false)?;
-        ensure!(
-            on.seeks + on.seeks_avoided == off.seeks,
-            "the two passes did not read the same tables; {WRITER_ADVICE}"
-        );
-        let stats = stats.keyspaces.iter().find(|stats| stats.name == keyspace);
-        let stats = stats.context("the keyspace has no statistics")?;
-        Ok(Self {
-            bits_per_key: bits_per_key.unwrap_or((stats.filter.bits_per_key * 10.0).round() / 10.0),
-            runs: stats.runs.len(),
-            tables: stats.runs.iter().map(|run| run.tables.len()).sum(),
-            filter_bytes: stats.filter.size_bytes,
-            measured_rate: stats.filter.observed_rate,
-            predicted_rate: stats.filter.predicted_rate,
-            speedup: on.lookups_per_second / off.lookups_per_second,
-            with_filters: on,
-            without_filters: off,
-        })
-    }
-
-    pub fn passes(&self) -> [&Pass; 2] {
-        [&self.with_filters, &self.without_filters]
-    }
-
-    pub fn label(&self) -> String {
-        format!("{} bits/key", self.bits_per_key)
-    }
 }
 
 impl Results {
@@ -103,7 +50,8 @@ impl Results {
     pub fn write(&self, out: &mut Out) -> Result<()> {
         let share = |share: Option<f64>| share.map_or("-".into(), percent);
         let mut rows = vec![
-            self.row("", |trial| [trial.label(), "no filters".into()]),
+            self.trial_row("", Trial::label),
+            self.row("filters", |column| column.kind().to_string()),
             self.pass_row("lookups per second", |pass| count(pass.lookups_per_second as u64)),
             self.pass_row("latency, p50", |pass| nanos(pass.p50_nanos)),
             self.pass_row("latency, p99", |pass| nanos(pass.p99_nanos)),
@@ -115,11 +63,14 @@ impl Results {
             rows.push(self.pass_row("read from disk", |pass| bytes(pass.bytes_read.unwrap_or(0))));
         }
         rows.extend([
-            self.trial_row("false positives, measured", |trial| share(trial.measured_rate)),
-            self.trial_row("false positives, predicted", |trial| percent(trial.predicted_rate)),
-            self.trial_row("filter memory", |trial| bytes(trial.filter_bytes)),
+            self.filter_row("false positives, measured", |filters| share(filters.measured_rate)),
+            self.filter_row("false positives, predicted", |filters| {
+                percent(filters.predicted_rate)
+            }),
+            self.filter_row("filter memory", |filters| bytes(filters.filter_bytes)),
+            self.filter_row("over the bound", |filters| excess(filters.over_bound)),
+            self.filter_row("speed-up", |filters| format!("{:.2}x", filters.speedup)),
             self.trial_row("runs / tables", |trial| format!("{} / {}", trial.runs, trial.tables)),
-            self.trial_row("speed-up", |trial| format!("{:.2}x", trial.speedup)),
         ]);
         writeln!(out, "{}\n", self.summary().join("\n"))?;
         write_table(out, &rows)?;
@@ -135,15 +86,27 @@ impl Results {
         Ok(())
     }
 
-    fn row(&self, name: &str, cells: impl Fn(&Trial) -> [String; 2]) -> Vec<String> {
-        [name.into()].into_iter().chain(self.trials.iter().flat_map(cells)).collect()
+    fn row(&self, name: &str, cell: impl Fn(Column<'_>) -> String) -> Vec<String> {
+        let columns = self.trials.iter().flat_map(Trial::columns);
+        [name.into()].into_iter().chain(columns.map(cell)).collect()
     }
 
     fn pass_row(&self, name: &str, cell: impl Fn(&Pass) -> String) -> Vec<String> {
-        self.row(name, |trial| trial.passes().map(&cell))
+        self.row(name, |column| cell(column.pass))
     }
 
+    fn filter_row(&self, name: &str, cell: impl Fn(&Filtered) -> String) -> Vec<String> {
+        self.row(name, |column| column.filters.map(&cell).unwrap_or_default())
+    }
+
+    /// A row with one cell in the first column of each trial.
     fn trial_row(&self, name: &str, cell: impl Fn(&Trial) -> String) -> Vec<String> {
-        self.row(name, |trial| [cell(trial), String::new()])
+        let mut row = vec![name.into()];
+        for trial in &self.trials {
+            let end = row.len() + trial.columns().len();
+            row.push(cell(trial));
+            row.resize(end, String::new());
+        }
+        row
     }
 }

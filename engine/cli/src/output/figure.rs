@@ -25,6 +25,11 @@ pub fn percent(share: f64) -> String {
     format!("{percent:.*}%", decimals.max(2.0) as usize)
 }
 
+/// A share by which something is over its bound: "+12%".
+pub fn excess(share: Option<f64>) -> String {
+    share.map_or("-".into(), |share| format!("{:+.0}%", share * 100.0))
+}
+
 pub fn nanos(nanos: f64) -> String {
     match nanos {
         ..100.0 => format!("{nanos:.1} ns"),

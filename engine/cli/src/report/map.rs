@@ -81,10 +81,11 @@ pub fn legend() -> Markup {
 
 fn tooltip(TableStats { number, size_bytes, start, end, filter, .. }: &TableStats) -> String {
     format!(
-        "table {number}: {} keys, {}, {} false positives\nfrom {}\nto {}",
+        "table {number}: {} keys, {}, {} false positives (filter: {})\nfrom {}\nto {}",
         count(filter.keys),
         bytes(*size_bytes),
         percent(filter.predicted_rate),
+        filter.kind,
         shortened(start),
         end.as_deref().map_or("the end".into(), shortened),
     )

@@ -9,7 +9,7 @@ use seekless::{Db, FilterStats, Keyspace, KeyspaceStats, Stats};
 use super::map;
 use crate::database::disk_bytes;
 use crate::output::Escaped;
-use crate::output::figure::{bytes, count, counted, percent};
+use crate::output::figure::{bytes, count, counted, excess, percent};
 
 pub fn draw(db: &Db) -> Result<Markup> {
     let mut stats = db.stats();
@@ -100,7 +100,8 @@ fn section(keyspace: &Keyspace, stats: &KeyspaceStats) -> Markup {
                 p {
                     "100 lookups of absent keys should waste "
                     b { (format!("{:.2} seeks", stats.predicted_seeks_per_100_absent)) }
-                    ", against up to " (100 * stats.runs.len()) " without filters."
+                    ", against up to " (100 * stats.runs.len()) " without filters. "
+                    "The bound is the least memory that any filter with the same rate can take."
                 }
                 (map::draw(keyspace, &stats.runs))
                 (filter_table(runs().map(|(index, run)| {
@@ -119,8 +120,18 @@ fn section(keyspace: &Keyspace, stats: &KeyspaceStats) -> Markup {
 }
 
 fn filter_table<'a>(rows: impl Iterator<Item = (String, u64, &'a FilterStats)>) -> Markup {
-    let header =
-        ["", "On disk", "Keys", "Filter", "Bits per key", "Probes", "Fill", "Predicted rate"];
+    let header = [
+        "",
+        "On disk",
+        "Keys",
+        "Filter",
+        "Kind",
+        "Bits per key",
+        "Over the bound",
+        "Probes",
+        "Fill",
+        "Predicted rate",
+    ];
     html! {
         div.scroll { table {
             tr { @for name in header { th { (name) } } }
@@ -130,7 +141,9 @@ fn filter_table<'a>(rows: impl Iterator<Item = (String, u64, &'a FilterStats)>) 
                     td { (bytes(size_bytes)) }
                     td { (count(filter.keys)) }
                     td { (bytes(filter.size_bytes)) }
+                    td { (filter.kind.to_string()) }
                     td { (format!("{:.1}", filter.bits_per_key)) }
+                    td { (excess(filter.over_bound())) }
                     td { (format!("{:.0}", filter.probes)) }
                     @let fill = format!("{:.0}%", filter.fill_ratio * 100.0);
                     td { span.gauge { i style={ "width:" (fill) } {} } (fill) }

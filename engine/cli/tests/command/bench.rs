@@ -28,9 +28,14 @@ fn a_sweep_counts_seeks_and_matches_its_predictions() {
     assert_eq!(trials.len(), 2);
     for (trial, bits) in trials.iter().zip([6.0, 10.0]) {
         check_counts(trial, 15_000.0, 35_000.0);
-        assert!((number(&trial["filter_bytes"]) * 8.0 / 20e3 - bits).abs() < 0.1);
-        let accuracy = number(&trial["measured_rate"]) / number(&trial["predicted_rate"]);
-        assert!((0.8..1.25).contains(&accuracy), "{trial}");
+        for (filters, kind) in [(trial, "dense"), (&trial["bloom"], "bloom")] {
+            assert_eq!(filters["kind"], kind);
+            assert!((number(&filters["filter_bytes"]) * 8.0 / 20e3 - bits).abs() < 0.1);
+            let errors = number(&filters["with_filters"]["false_positives"]);
+            let expected = 35_000.0 * number(&filters["predicted_rate"]);
+            assert!((errors - expected).abs() < 4.0 * expected.sqrt(), "{filters}");
+        }
+        assert!(number(&trial["measured_rate"]) < 0.6 * number(&trial["bloom"]["measured_rate"]));
     }
     assert!(sandbox.names(".").is_empty());
 }
@@ -102,7 +107,7 @@ fn flags_out_of_range_are_refused() {
 fn each_filter_meets_the_rate_that_it_was_sized_for() {
     let results = Sandbox::new().json("filters --keys 50k --rate 2%");
     let (hash_set, filters) = results["filters"].as_array().unwrap().split_last().unwrap();
-    assert_eq!((filters.len(), number(&hash_set["measured_rate"])), (6, 0.0));
+    assert_eq!((filters.len(), number(&hash_set["measured_rate"])), (7, 0.0));
     for filter in filters {
         let (measured, predicted) =
             (number(&filter["measured_rate"]), number(&filter["predicted_rate"]));

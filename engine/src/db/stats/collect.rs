@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use seekless_filter::sizing::blocked_rate;
+use seekless_filter::sizing::{blocked_rate, dense_rate};
 
 use super::{FilterStats, KeyspaceStats, RunStats, Stats, TableStats, ratio};
 use crate::base::counters::Counts;
-use crate::catalog::{KeyspaceEntry, LiveTable, Run, UsedValues};
+use crate::catalog::{FilterKind, KeyspaceEntry, LiveTable, Run, UsedValues};
 use crate::compaction::debt_bytes;
 use crate::db::{Engine, Role};
 
@@ -96,8 +96,11 @@ fn scaled_false_positives(
     filters: &[&FilterStats],
     memory_factor: f64,
 ) -> u64 {
-    let rate =
-        |factor| mean(filters, absent_checks, |filter| blocked_rate(filter.bits_per_key * factor));
+    let rate_of = |filter: &FilterStats, factor: f64| {
+        let model = if filter.kind == FilterKind::Dense { dense_rate } else { blocked_rate };
+        model(filter.bits_per_key * factor)
+    };
+    let rate = |factor| mean(filters, absent_checks, |filter| rate_of(filter, factor));
     (false_positives as f64 * rate(memory_factor) / rate(1.0).max(f64::MIN_POSITIVE)).round() as u64
 }
 
@@ -113,14 +116,21 @@ fn run_stats(run: &Run) -> RunStats {
 }
 
 fn table_stats(table: &Arc<LiveTable>) -> TableStats {
-    let (bloom, quality) = (table.filters.keys.as_ref(), table.filter_quality());
+    let of_keys = table.filters.keys.as_ref();
+    let quality = table.filter_quality();
     let mut filter = FilterStats {
+        kind: FilterKind::of(of_keys),
         keys: table.properties().keys,
         size_bytes: table.filters.size_bytes() as u64,
-        bits_per_key: bloom
-            .and_then(|bloom| ratio(bloom.size_bytes() as u64 * 8, bloom.keys()))
+        bits_per_key: of_keys
+            .and_then(|filter| ratio(filter.size_bytes() as u64 * 8, filter.keys()))
             .unwrap_or(0.0),
-        probes: bloom.map_or(0.0, |bloom| bloom.probes().into()),
+        bound_bits_per_key: if table.properties().keys > 0 {
+            quality.bound_bits_per_key
+        } else {
+            0.0
+        },
+        probes: quality.probes,
         fill_ratio: quality.fill_ratio,
         predicted_rate: quality.predicted_rate,
         ..FilterStats::default()
@@ -160,10 +170,14 @@ impl FilterStats {
 /// All but the counts of several tables' filters together.
 fn combined(filters: &[&FilterStats]) -> FilterStats {
     let by_keys = |figure: fn(&FilterStats) -> f64| mean(filters, |_| 0.0, figure);
+    let kinds = filters.iter().filter(|filter| filter.keys > 0).map(|filter| filter.kind);
+    let kind = kinds.reduce(|one, other| if one == other { one } else { FilterKind::Mixed });
     FilterStats {
+        kind: kind.unwrap_or_default(),
         keys: filters.iter().map(|filter| filter.keys).sum(),
         size_bytes: filters.iter().map(|filter| filter.size_bytes).sum(),
         bits_per_key: by_keys(|filter| filter.bits_per_key),
+        bound_bits_per_key: by_keys(|filter| filter.bound_bits_per_key),
         probes: by_keys(|filter| filter.probes),
         fill_ratio: by_keys(|filter| filter.fill_ratio),
         predicted_rate: mean(filters, absent_checks, |filter| filter.predicted_rate),

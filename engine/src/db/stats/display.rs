@@ -48,8 +48,8 @@ impl Display for KeyspaceStats {
         }
         write!(
             f,
-            "\n  {:<14}{:>10}{:>11}{:>9}{:>7}{:>6}",
-            "", "size", "keys", "bits/key", "probes", "fill"
+            "\n  {:<14}{:>10}{:>11}{:>7}{:>9}{:>7}{:>7}{:>6}",
+            "", "size", "keys", "filter", "bits/key", "bound", "probes", "fill"
         )?;
         write!(f, "{:>11}{:>11}{:>10}{:>10}", "checks", "avoided", "predicted", "observed")?;
         for (index, run) in self.runs.iter().enumerate() {
@@ -85,11 +85,21 @@ fn write_line(
     size_bytes: u64,
     filter: &FilterStats,
 ) -> fmt::Result {
-    let FilterStats { keys, bits_per_key, probes, checks, seeks_avoided, .. } = filter;
+    let FilterStats {
+        kind,
+        keys,
+        bits_per_key,
+        bound_bits_per_key,
+        probes,
+        checks,
+        seeks_avoided,
+        ..
+    } = filter;
     let percent = |share: f64| format!("{:.3}%", share * 100.0);
     let (predicted, observed) =
         (percent(filter.predicted_rate), filter.observed_rate.map_or("-".into(), percent));
-    write!(f, "\n  {name:<14}{:>10}{keys:>11}{bits_per_key:>9.1}{probes:>7.0}", Size(size_bytes))?;
+    write!(f, "\n  {name:<14}{:>10}{keys:>11}{kind:>7}", Size(size_bytes))?;
+    write!(f, "{bits_per_key:>9.1}{bound_bits_per_key:>7.1}{probes:>7.0}")?;
     write!(
         f,
         "{:>5.0}%{checks:>11}{seeks_avoided:>11}{predicted:>10}{observed:>10}",

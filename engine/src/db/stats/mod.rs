@@ -7,6 +7,8 @@ use std::time::Duration;
 
 pub(crate) use collect::stats;
 
+use crate::catalog::{FilterKind, over_bound};
+
 /// Counts since opening, and the present state, from [`Db::stats`](crate::Db::stats).
 ///
 /// A *seek* is one read of one table's data for one key, whether or not the page was cached. The
@@ -151,13 +153,17 @@ pub struct TableStats {
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct FilterStats {
+    /// Whether it is a Bloom filter or a dense one.
+    pub kind: FilterKind,
     /// The keys that were put in.
     pub keys: u64,
     /// The memory taken, prefix filters included.
     pub size_bytes: u64,
     /// Bits for each key.
     pub bits_per_key: f64,
-    /// Bits probed for each check, on average.
+    /// The fewest bits for each key with which any filter could have the predicted rate.
+    pub bound_bits_per_key: f64,
+    /// Bits probed for each check, on average. In a dense filter, these are columns.
     pub probes: f64,
     /// The share of bits that are set. Near a half is healthy.
     pub fill_ratio: f64,
@@ -174,6 +180,14 @@ pub struct FilterStats {
     /// Whether a table's filter has done significantly worse than predicted. The usual cause is a
     /// few absent keys that get through it and are asked for again and again.
     pub is_suspect: bool,
+}
+
+impl FilterStats {
+    /// How much more memory it takes than the bound that theory sets for its rate: at 10 bits per key,
+    /// about 0.5 for a Bloom filter and 0.12 for a dense one. `None` if it rules nothing out.
+    pub fn over_bound(&self) -> Option<f64> {
+        over_bound(self.bits_per_key, self.bound_bits_per_key)
+    }
 }
 
 fn ratio(part: u64, whole: u64) -> Option<f64> {

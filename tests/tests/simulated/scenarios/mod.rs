@@ -1,5 +1,6 @@
 //! Faults that other engines have had, each told as its own story.
 
+mod dense_filters;
 mod disk;
 mod full_disk;
 mod readers;
