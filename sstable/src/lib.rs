@@ -49,7 +49,7 @@ mod version;
 mod writer;
 
 pub use bytes::Bytes;
-pub use compression::{Dictionary, decompress};
+pub use compression::{Dictionary, compress, decompress};
 pub use cursor::TableCursor;
 pub use decoded_rows::DecodedRows;
 pub use error::{Error, Malformed, Result};
@@ -62,6 +62,6 @@ pub use recover::{Recovery, infer_table_id, recover};
 pub use source::{DiskWatch, ReadAhead, Source};
 pub use table::{BlockPlace, RowBuffer, Table};
 pub use trailer::{FileId, Unsealed, seal, unseal};
-pub use value_file::{ValueFile, ValueFileWriter, ValuePointer};
+pub use value_file::{MIN_SEPARATED_BYTES, ValueFile, ValueFileWriter, ValuePointer};
 pub use version::{Form, Kind, Seq, Stack, Timestamp, Version};
 pub use writer::{TableSettings, TableWriter};

@@ -5,12 +5,15 @@ use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::compression::Compressor;
+use crate::compression::{Compressed, Compressor};
 use crate::encoding::{Parser, put_varint};
 use crate::source::{DiskWatch, ReadAhead};
 use crate::table::PAGE_BYTES;
 use crate::trailer::{Trailer, content_id};
 use crate::{Bytes, Dictionary, FileId, Malformed, Result, Source, decompress};
+
+/// A value of this size belongs in a value file.
+pub const MIN_SEPARATED_BYTES: usize = 2 << 10;
 
 const MAGIC: [u8; 8] = *b"SEEKLVAL";
 
@@ -52,7 +55,11 @@ enum Packing {
 }
 
 impl Packing {
-    /// No value of under two bytes is compressed, so the codes do not clash.
+    /// A length under two would clash with the other codes.
+    fn compressed(plain_len: usize) -> Self {
+        Self::Compressed { plain_len: plain_len.try_into().ok().filter(|&len| len > 1) }
+    }
+
     fn code(self) -> u64 {
         match self {
             Self::Plain => 0,
@@ -103,43 +110,25 @@ impl ValuePointer {
 
 /// Writes a value file.
 pub struct ValueFileWriter<W> {
-    out: W,
-    number: u64,
+    file: GrowingFile<W>,
     salt: u32,
-    len: u64,
-    checksum: crc32fast::Hasher,
     compressor: Option<Compressor>,
 }
 
-impl<W: Write> ValueFileWriter<W> {
-    /// Starts value file `number`. The `salt` is a random number that goes into its id.
-    pub fn new(out: W, number: u64, salt: u32, compress: bool) -> Self {
-        Self {
-            out,
-            number,
-            salt,
-            len: 0,
-            checksum: crc32fast::Hasher::new(),
-            compressor: compress.then(|| Compressor::new(Dictionary::default())),
-        }
-    }
+struct GrowingFile<W> {
+    out: W,
+    number: u64,
+    len: u64,
+    checksum: crc32fast::Hasher,
+}
 
-    /// The bytes written so far.
-    pub fn size_bytes(&self) -> u64 {
-        self.len
-    }
-
-    /// Stores `value`.
-    pub fn add(&mut self, value: &[u8]) -> Result<ValuePointer> {
-        let compressed = self.compressor.as_mut().and_then(|compressor| compressor.shrink(value));
-        let stored = compressed.unwrap_or(value);
+impl<W: Write> GrowingFile<W> {
+    fn append(&mut self, stored: &[u8], packing: Packing) -> Result<ValuePointer> {
         let pointer = ValuePointer {
             file: self.number,
             offset: self.len,
             len: stored.len() as u64,
-            packing: compressed.map_or(Packing::Plain, |_| Packing::Compressed {
-                plain_len: value.len().try_into().ok(),
-            }),
+            packing,
             checksum: crc32fast::hash(stored),
         };
         self.out.write_all(stored)?;
@@ -147,15 +136,47 @@ impl<W: Write> ValueFileWriter<W> {
         self.len += pointer.len;
         Ok(pointer)
     }
+}
+
+impl<W: Write> ValueFileWriter<W> {
+    /// Starts value file `number`. The `salt` is a random number that goes into its id.
+    pub fn new(out: W, number: u64, salt: u32, compress: bool) -> Self {
+        Self {
+            file: GrowingFile { out, number, len: 0, checksum: crc32fast::Hasher::new() },
+            salt,
+            compressor: compress.then(|| Compressor::new(Dictionary::default())),
+        }
+    }
+
+    /// The bytes written so far.
+    pub fn size_bytes(&self) -> u64 {
+        self.file.len
+    }
+
+    /// Stores `value`.
+    pub fn add(&mut self, value: &[u8]) -> Result<ValuePointer> {
+        let compressed = self.compressor.as_mut().and_then(|compressor| compressor.shrink(value));
+        let (stored, packing) = match compressed {
+            Some(stored) => (stored, Packing::compressed(value.len())),
+            None => (value, Packing::Plain),
+        };
+        self.file.append(stored, packing)
+    }
+
+    /// Stores a value that [`compress`](crate::compress) made, as it is.
+    pub fn add_compressed(&mut self, stored: &[u8]) -> Result<ValuePointer> {
+        let value = Compressed::new(stored, Dictionary::EMPTY);
+        let plain_len = value.map_err(|fault| fault.at(self.file.len))?.plain_len;
+        self.file.append(stored, Packing::compressed(plain_len))
+    }
 
     /// Ends the file, and gives the writer back.
-    pub fn finish(mut self) -> Result<W> {
-        let trailer = Trailer::encode(
-            MAGIC,
-            u64::from(self.salt) << 32 | u64::from(self.checksum.finalize()),
-        );
-        self.out.write_all(&trailer)?;
-        Ok(self.out)
+    pub fn finish(self) -> Result<W> {
+        let GrowingFile { mut out, checksum, .. } = self.file;
+        let trailer =
+            Trailer::encode(MAGIC, u64::from(self.salt) << 32 | u64::from(checksum.finalize()));
+        out.write_all(&trailer)?;
+        Ok(out)
     }
 }
 

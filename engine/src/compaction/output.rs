@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use seekless_sstable::{
-    Bytes, Dictionary, End, Form, KeyRange, RangeDeletes, Seq, TableSettings, TableWriter,
-    ValueFileWriter, Version,
+    Bytes, Dictionary, End, Form, KeyRange, MIN_SEPARATED_BYTES, RangeDeletes, Seq, TableSettings,
+    TableWriter, ValueFileWriter, Version,
 };
 
 use super::sizes::{MAX_TABLE_BYTES, MAX_TABLE_KEYS, Sizes, TABLES_PER_KEYSPACE};
@@ -13,9 +13,6 @@ use crate::catalog::{
 };
 use crate::fs::{FileKind, Folder, NewFile, StoredFile};
 use crate::{Options, Result};
-
-/// A value of this size goes to a value file, and the table keeps a pointer.
-const MIN_SEPARATED_BYTES: usize = 2 << 10;
 
 /// How to write a run.
 #[derive(Clone)]
@@ -160,7 +157,7 @@ impl RunWriter {
 
     fn add_separated(&mut self, key: &[u8], versions: &[Version<'_>]) -> Result<()> {
         let pointers: Vec<Option<Vec<u8>>> = (versions.iter())
-            .map(|version| is_large(version).then(|| self.separate(version.bytes)).transpose())
+            .map(|version| is_large(version).then(|| self.separate(version)).transpose())
             .collect::<Result<_>>()?;
         let mut versions = versions.to_vec();
         for (version, pointer) in versions.iter_mut().zip(&pointers) {
@@ -171,7 +168,7 @@ impl RunWriter {
         self.add(key, &versions)
     }
 
-    fn separate(&mut self, value: &[u8]) -> Result<Vec<u8>> {
+    fn separate(&mut self, version: &Version<'_>) -> Result<Vec<u8>> {
         let is_full =
             |(_, file): &(_, ValueFileWriter<_>)| file.size_bytes() >= self.target.table_bytes;
         if self.values.as_ref().is_some_and(is_full) {
@@ -192,8 +189,11 @@ impl RunWriter {
                 self.values.insert((stored, writer))
             }
         };
-        let pointer = writer.add(value).map_err(|error| stored.write_error(error))?;
-        Ok(pointer.encode())
+        let pointer = match version.form {
+            Form::Compressed(_) => writer.add_compressed(version.bytes),
+            _ => writer.add(version.bytes),
+        };
+        Ok(pointer.map_err(|error| stored.write_error(error))?.encode())
     }
 
     fn end_table(&mut self, end: End) -> Result<()> {
@@ -233,7 +233,14 @@ impl RunWriter {
 
 #[inline]
 fn is_large(version: &Version<'_>) -> bool {
-    version.bytes.len() >= MIN_SEPARATED_BYTES && matches!(version.form, Form::Plain)
+    match version.form {
+        Form::Plain => version.bytes.len() >= MIN_SEPARATED_BYTES,
+        // It was compressed for the log. A value file has no dictionary.
+        Form::Compressed(dictionary) => {
+            dictionary.as_bytes().is_empty() && version.value_len() >= Some(MIN_SEPARATED_BYTES)
+        }
+        Form::Separated => false,
+    }
 }
 
 impl OpenTable {

@@ -81,9 +81,9 @@ impl Batch {
         self.len() == 0
     }
 
-    /// The size of its log record.
+    /// The size of its log record, before large values are compressed.
     pub fn size_bytes(&self) -> usize {
-        self.writes.record.len()
+        self.writes.size_bytes()
     }
 
     /// Commits with the database's durability.

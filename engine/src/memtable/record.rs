@@ -13,7 +13,7 @@ use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use seekless_sstable::{Form, Kind, Seq, Timestamp, Version, key};
+use seekless_sstable::{Dictionary, Form, Kind, Seq, Timestamp, Version, key};
 
 use super::arena::Arena;
 use super::rows::operand_allowance_for;
@@ -40,6 +40,8 @@ struct VersionHeader {
 }
 
 const KIND_MASK: u64 = 0b11;
+/// The kind of a put whose value is compressed, with no dictionary.
+const COMPRESSED_PUT: u64 = 3;
 const HAS_EXPIRY: u64 = 0b100;
 const SEQ_SHIFT: u32 = 3;
 
@@ -161,7 +163,7 @@ impl<'a> KeyRecord<'a> {
 fn allowance_after(version: &Version<'_>, before: u32) -> u32 {
     match version.kind {
         Kind::Merge => before.saturating_sub(1),
-        Kind::Put | Kind::Delete => operand_allowance_for(version.bytes.len()),
+        Kind::Put | Kind::Delete => operand_allowance_for(version.value_len().unwrap_or(0)),
     }
 }
 
@@ -224,7 +226,9 @@ impl<'a> VersionRecord<'a> {
         let value = version.bytes;
         let start =
             arena.allocate(links_len + size_of::<VersionHeader>() + expiry_len + value.len());
-        let flags = version.expires_at.map_or(0, |_| HAS_EXPIRY) | version.kind as u64;
+        let is_compressed = matches!(version.form, Form::Compressed(_));
+        let kind = if is_compressed { COMPRESSED_PUT } else { version.kind as u64 };
+        let flags = version.expires_at.map_or(0, |_| HAS_EXPIRY) | kind;
         // SAFETY: The arena just gave us room for these parts, and each but the value has a size
         // that keeps the next aligned. The limit on values keeps the length within 32 bits.
         unsafe {
@@ -260,7 +264,7 @@ impl<'a> VersionRecord<'a> {
     #[inline]
     fn kind(self) -> Kind {
         match self.header().stamp & KIND_MASK {
-            0 => Kind::Put,
+            0 | COMPRESSED_PUT => Kind::Put,
             1 => Kind::Delete,
             _ => Kind::Merge,
         }
@@ -297,11 +301,12 @@ impl<'a> Iterator for Versions<'a> {
             let bytes = std::slice::from_raw_parts(value, record.header().value_len as usize);
             (has_expiry.then(|| tail.read()), bytes)
         };
+        let is_compressed = record.header().stamp & KIND_MASK == COMPRESSED_PUT;
         Some(Version {
             seq: record.seq(),
             kind: record.kind(),
             expires_at,
-            form: Form::Plain,
+            form: if is_compressed { Form::Compressed(Dictionary::EMPTY) } else { Form::Plain },
             bytes,
         })
     }

@@ -12,6 +12,8 @@ use crate::{Error, Result};
 pub(crate) struct WriteBatch {
     pub record: Vec<u8>,
     pub count: usize,
+    /// How much shorter compression has made the record.
+    saved_bytes: usize,
     /// Sorted by id.
     pub(super) keyspaces: SmallVec<[Arc<KeyspaceState>; 2]>,
     pub(super) has_merges: bool,
@@ -23,7 +25,7 @@ pub(crate) struct WriteBatch {
 impl WriteBatch {
     #[inline]
     pub fn push(&mut self, keyspace: &Arc<KeyspaceState>, op: &Op<'_>) {
-        let len = self.record.len() + op.max_encoded_len();
+        let len = self.size_bytes() + op.max_encoded_len() + op.saved_bytes();
         if let Err(error) =
             op.check_limits().and_then(|()| check_size("batch", len, MAX_BATCH_BYTES))
         {
@@ -35,11 +37,19 @@ impl WriteBatch {
         if let Err(place) = self.keyspaces.binary_search_by_key(&keyspace.id, |known| known.id) {
             self.keyspaces.insert(place, keyspace.clone());
         }
-        self.record.reserve(op.max_encoded_len().max(128));
-        op.encode(&mut self.record);
+        op.compressed(keyspace, |op| {
+            self.record.reserve(op.max_encoded_len().max(128));
+            op.encode(&mut self.record);
+            self.saved_bytes += op.saved_bytes();
+        });
         self.has_merges |= op.is_merge();
         self.effect = self.effect.max(op.effect());
         self.count += 1;
+    }
+
+    /// What counts towards the limit: the size of the record, with no value compressed.
+    pub fn size_bytes(&self) -> usize {
+        self.record.len() + self.saved_bytes
     }
 
     pub fn refuse(&mut self, error: Error) {

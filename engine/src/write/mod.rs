@@ -121,10 +121,12 @@ impl Writer {
     /// Makes one write, with the database's durability.
     #[inline]
     pub fn write_one(&self, keyspace: &Arc<KeyspaceState>, op: &Op<'_>) -> Result<()> {
-        self.admit(std::slice::from_ref(keyspace), op.max_encoded_len(), op.effect())?;
-        let reads = MergeReads::of_op(&self.store, keyspace, op);
-        self.write(self.store.options.durability, op.effect(), |lock| {
-            lock.append_one(keyspace, op, &reads)
+        op.compressed(keyspace, |op| {
+            self.admit(std::slice::from_ref(keyspace), op.max_encoded_len(), op.effect())?;
+            let reads = MergeReads::of_op(&self.store, keyspace, op);
+            self.write(self.store.options.durability, op.effect(), |lock| {
+                lock.append_one(keyspace, op, &reads)
+            })
         })
     }
 

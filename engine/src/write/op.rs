@@ -1,12 +1,15 @@
 //! One write, and its bytes in a log record. A record is the writes of one batch, end to end.
 
 use seekless_sstable::encoding::{Parser, put_bytes, put_varint};
-use seekless_sstable::{KeyRange, Kind, Malformed, Timestamp, Version};
+use seekless_sstable::{
+    Bytes, Dictionary, Form, KeyRange, Kind, MIN_SEPARATED_BYTES, Malformed, Timestamp, Version,
+    compress, decompress,
+};
 
 use super::admission::Effect;
 use crate::Result;
-use crate::base::limits::{MAX_KEY_BYTES, check_row, check_size};
-use crate::catalog::KeyspaceId;
+use crate::base::limits::{MAX_KEY_BYTES, MAX_VALUE_BYTES, check_key, check_size};
+use crate::catalog::{KeyspaceId, KeyspaceState};
 use crate::read::ReadSet;
 
 const PUT: u8 = 1;
@@ -15,10 +18,13 @@ const MERGE: u8 = 3;
 const PUT_EXPIRING: u8 = 4;
 const DELETE_RANGE: u8 = 5;
 const MERGE_EXPIRING: u8 = 6;
+const PUT_COMPRESSED: u8 = 7;
+const PUT_COMPRESSED_EXPIRING: u8 = 8;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Op<'a> {
-    /// The version is plain, and has no sequence number yet.
+    /// The version has no sequence number yet. It is plain, or is a put that is compressed with no
+    /// dictionary.
     Row(KeyspaceId, &'a [u8], Version<'a>),
     /// The range is not empty.
     DeleteRange(KeyspaceId, KeyRange),
@@ -30,6 +36,58 @@ impl<'a> Op<'a> {
         let mut version = Version::put(value);
         version.expires_at = until;
         Self::Row(id, key, version)
+    }
+
+    #[inline]
+    fn put_compressed(
+        id: KeyspaceId,
+        key: &'a [u8],
+        stored: &'a [u8],
+        until: Option<Timestamp>,
+    ) -> Self {
+        let form = Form::Compressed(Dictionary::EMPTY);
+        Self::Row(id, key, Version { form, expires_at: until, ..Version::put(stored) })
+    }
+
+    /// Gives `then` this write, with its value compressed if it is a large put that shrinks. The
+    /// log, the memtable and the value file then all take those same bytes.
+    #[inline]
+    pub fn compressed<T>(&self, keyspace: &KeyspaceState, then: impl FnOnce(&Op<'_>) -> T) -> T {
+        let stored = self.compress_value(keyspace);
+        let compressed;
+        then(match (self, &stored) {
+            (Self::Row(id, key, version), Some(stored)) => {
+                compressed = Op::put_compressed(*id, key, stored, version.expires_at);
+                &compressed
+            }
+            _ => self,
+        })
+    }
+
+    #[inline]
+    fn compress_value(&self, keyspace: &KeyspaceState) -> Option<Vec<u8>> {
+        match self {
+            Self::Row(_, _, Version { kind: Kind::Put, form: Form::Plain, bytes, .. })
+                if bytes.len() >= MIN_SEPARATED_BYTES
+                    && keyspace.view().settings.stored.compression =>
+            {
+                compress(bytes)
+            }
+            _ => None,
+        }
+    }
+
+    /// The value or operand as its writer gave it. A range delete has an empty one.
+    pub fn value(&self) -> std::result::Result<Bytes, Malformed> {
+        let mut value = Bytes::default();
+        match self {
+            Self::Row(_, _, Version { form: Form::Compressed(dictionary), bytes, .. }) => {
+                decompress(bytes, dictionary, &mut value)?;
+            }
+            Self::Row(_, _, version) => value.assign(version.bytes),
+            Self::DeleteRange(..) => {}
+        }
+        Ok(value)
     }
 
     #[inline]
@@ -94,10 +152,24 @@ impl<'a> Op<'a> {
         }
     }
 
+    /// How many bytes longer it would be if its value were not compressed.
+    #[inline]
+    pub fn saved_bytes(&self) -> usize {
+        match self {
+            Self::Row(_, _, version) => {
+                version.value_len().unwrap_or(0).saturating_sub(version.bytes.len())
+            }
+            Self::DeleteRange(..) => 0,
+        }
+    }
+
     #[inline]
     pub fn check_limits(&self) -> Result<()> {
         match self {
-            Self::Row(_, key, version) => check_row(key, version.bytes),
+            Self::Row(_, key, version) => {
+                check_key(key)?;
+                check_size("value", version.bytes.len() + self.saved_bytes(), MAX_VALUE_BYTES)
+            }
             // The bound just past a key is one byte longer than the key.
             Self::DeleteRange(_, range) => [&range.start[..], range.end.key().unwrap_or_default()]
                 .map(|bound| bound.strip_suffix(&[0]).unwrap_or(bound).len())
@@ -116,7 +188,10 @@ impl<'a> Op<'a> {
                 return range.encode(out);
             }
         };
+        let is_compressed = matches!(version.form, Form::Compressed(_));
         out.push(match (version.kind, version.expires_at) {
+            (Kind::Put, None) if is_compressed => PUT_COMPRESSED,
+            (Kind::Put, Some(_)) if is_compressed => PUT_COMPRESSED_EXPIRING,
             (Kind::Put, None) => PUT,
             (Kind::Put, Some(_)) => PUT_EXPIRING,
             (Kind::Delete, _) => DELETE,
@@ -139,6 +214,10 @@ impl<'a> Op<'a> {
         Ok(match tag {
             PUT => Self::put(id, parser.bytes()?, parser.bytes()?, None),
             PUT_EXPIRING => Self::put(id, parser.bytes()?, parser.bytes()?, Some(parser.number()?)),
+            PUT_COMPRESSED => Self::put_compressed(id, parser.bytes()?, parser.bytes()?, None),
+            PUT_COMPRESSED_EXPIRING => {
+                Self::put_compressed(id, parser.bytes()?, parser.bytes()?, Some(parser.number()?))
+            }
             DELETE => Self::delete(id, parser.bytes()?),
             MERGE => Self::merge(id, parser.bytes()?, parser.bytes()?),
             MERGE_EXPIRING => {
@@ -166,6 +245,9 @@ impl<'a> Op<'a> {
             let op = Self::decode(&mut parser)?;
             if op.check_limits().is_err() || op.keyspace() >= next_keyspace_id {
                 return Err(Malformed("a write is too large or names an unknown keyspace"));
+            }
+            if let Self::Row(_, _, Version { form: Form::Compressed(_), .. }) = op {
+                op.value()?;
             }
         }
         Ok(())

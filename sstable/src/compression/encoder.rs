@@ -16,7 +16,8 @@ const SKIP_DIVISOR: usize = 128;
 
 pub(super) struct Encoder {
     dictionary: Dictionary,
-    in_dictionary: Positions<8192>,
+    /// `None` if the dictionary is empty.
+    in_dictionary: Option<Positions<8192>>,
     in_value: Positions<4096>,
     /// Differs from value to value, so that what earlier ones left in the table is not found.
     salt: u16,
@@ -59,10 +60,13 @@ struct Match {
 
 impl Encoder {
     pub fn new(dictionary: Dictionary) -> Self {
-        let mut in_dictionary = Positions::new();
-        for (position, word) in dictionary.as_bytes().array_windows().enumerate() {
-            in_dictionary.note(u32::from_le_bytes(*word), 0, position);
-        }
+        let in_dictionary = (!dictionary.as_bytes().is_empty()).then(|| {
+            let mut positions = Positions::new();
+            for (position, word) in dictionary.as_bytes().array_windows().enumerate() {
+                positions.note(u32::from_le_bytes(*word), 0, position);
+            }
+            positions
+        });
         Self { dictionary, in_dictionary, in_value: Positions::new(), salt: 0 }
     }
 
@@ -70,8 +74,9 @@ impl Encoder {
         &self.dictionary
     }
 
-    /// Appends the block for `value` to `out`.
-    pub fn encode(&mut self, value: &[u8], out: &mut Vec<u8>) {
+    /// Appends the block for `value` to `out`. Returns false, and may leave the block unfinished, if
+    /// `out` would then be longer than `max_len`.
+    pub fn encode(&mut self, value: &[u8], out: &mut Vec<u8>, max_len: usize) -> bool {
         self.salt = self.salt.wrapping_add(1);
         let mut done = 0;
         while let Some(found) = self.next_match(value, done) {
@@ -81,9 +86,13 @@ impl Encoder {
             put_long_length(out, extra_len);
             done = found.start + found.len;
         }
+        if out.len() + (value.len() - done) > max_len {
+            return false;
+        }
         if done < value.len() {
             put_literals(out, &value[done..], 0);
         }
+        out.len() <= max_len
     }
 
     /// The first match that starts at or after `done`.
@@ -96,8 +105,7 @@ impl Encoder {
         loop {
             let word = word_at(value, position)?;
             let earlier = in_value.find(word, salt);
-            let entry =
-                (!dictionary.is_empty()).then(|| self.in_dictionary.find(word, 0)).flatten();
+            let entry = self.in_dictionary.as_ref().and_then(|positions| positions.find(word, 0));
             in_value.note(word, salt, position);
             if (earlier.is_some() || entry.is_some())
                 && let Some(found) =

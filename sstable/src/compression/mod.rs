@@ -25,7 +25,8 @@ const MIN_MATCH: usize = 4;
 pub struct Dictionary(Option<Arc<[u8]>>);
 
 impl Dictionary {
-    pub(crate) const EMPTY: &Self = &Self(None);
+    /// No dictionary.
+    pub const EMPTY: &Self = &Self(None);
 
     pub(crate) fn new(bytes: &[u8]) -> Self {
         Self((!bytes.is_empty()).then(|| bytes.into()))
@@ -36,6 +37,15 @@ impl Dictionary {
     pub fn as_bytes(&self) -> &[u8] {
         self.0.as_deref().unwrap_or_default()
     }
+}
+
+/// The compressed form of `value`, with no dictionary, if that saves at least an eighth. It takes
+/// too long to set up for small values.
+pub fn compress(value: &[u8]) -> Option<Vec<u8>> {
+    let mut compressor = Compressor::new(Dictionary::default());
+    compressor.output.reserve(value.len());
+    compressor.shrink(value)?;
+    Some(compressor.output)
 }
 
 /// Decodes a compressed value into `value`.
@@ -134,8 +144,7 @@ impl Compressor {
         }
         self.output.clear();
         put_varint(&mut self.output, value.len() as u64);
-        self.encoder.encode(value, &mut self.output);
-        if self.output.len() > value.len() - value.len() / 8 {
+        if !self.encoder.encode(value, &mut self.output, value.len() - value.len() / 8) {
             return None;
         }
         self.failures_in_a_row = 0;
@@ -166,7 +175,7 @@ mod tests {
             for pieces in (0..400).map(|round| round % 20).chain([3000]) {
                 let value = sample(rng, pieces);
                 let mut ours = Vec::new();
-                encoder.encode(&value, &mut ours);
+                assert!(encoder.encode(&value, &mut ours, usize::MAX));
                 // LZ4 proper ends with literals, so a value that ends with a match gets none of them.
                 let decoded =
                     [ours.clone(), [&ours[..], &[0]].concat()].into_iter().find_map(|block| {

@@ -3,6 +3,7 @@
 #[cfg(target_os = "linux")]
 mod cold;
 mod history;
+mod logging;
 mod without_values;
 
 use seekless::{Db, KeyspaceOptions, MergeOperator, Result};

@@ -49,7 +49,11 @@ pub enum Change {
 pub(super) fn change_for(op: &Op<'_>) -> Change {
     match op {
         Op::Row(_, key, version) => {
-            let (key, bytes) = ((*key).into(), version.bytes.into());
+            // It was made here or has passed `check_record`, so only failing memory leads here.
+            let Ok(bytes) = op.value() else {
+                return Change::Lagged { missed: 1 };
+            };
+            let key = (*key).into();
             match version.kind {
                 Kind::Put => Change::Put {
                     key,

@@ -105,7 +105,8 @@ impl Watchers {
         let keyspaces = self.keyspaces.lock();
         for (seq, op) in (first_seq..).zip(Op::all_in(record)) {
             let tell = |subscription: &Arc<Subscription>| {
-                let before = subscription.push(seq, op.max_encoded_len(), || change_for(&op));
+                let size_bytes = op.max_encoded_len() + op.saved_bytes();
+                let before = subscription.push(seq, size_bytes, || change_for(&op));
                 // One waking is enough for a whole batch.
                 if before.is_none_or(|before| before < first_seq) {
                     notified.push(subscription.clone());
