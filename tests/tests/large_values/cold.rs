@@ -1,6 +1,7 @@
 //! Reads of values that are not in the page cache.
 //!
-//! A page that nobody asked for early is read in a major fault, and the system counts those.
+//! A page that nobody asked for early is read in a major fault, and the system counts those. If the
+//! temporary folder is in memory, it counts nothing, and only the answers are tested.
 
 use std::fs::File;
 
@@ -62,15 +63,16 @@ impl DiskUse {
         })
     }
 
+    /// What `reads` take from the value files.
     fn of(scratch: &Scratch, reads: impl FnOnce(&Db) -> Outcome) -> Outcome<Self> {
         let db = open_cold(scratch, options())?;
+        for table in scratch.files(".table") {
+            std::fs::read(table)?;
+        }
         let before = Self::so_far()?;
         reads(&db)?;
         let after = Self::so_far()?;
         let bytes = after.bytes - before.bytes;
-        if bytes == 0 {
-            println!("the temporary folder is on no disk, so this shows nothing of its use");
-        }
         Ok(Self { major_faults: after.major_faults - before.major_faults, bytes })
     }
 }
@@ -115,9 +117,8 @@ fn later_values_are_on_their_way_when_a_reader_stops() -> Outcome {
     let forward =
         DiskUse::of(&scratch, |db| Ok(db.range(key(500)..).nth(19).unwrap().map(drop)?))?;
     let backward = DiskUse::of(&scratch, |db| Ok(db.iter().nth_back(19).unwrap().map(drop)?))?;
-    let table_bytes = scratch.size_bytes(".table");
     for DiskUse { bytes, .. } in [failed_multi_get, forward, backward] {
-        assert!(bytes == 0 || bytes > table_bytes + 50 * VALUE_BYTES as u64, "{bytes} bytes");
+        assert!(bytes == 0 || bytes > 50 * VALUE_BYTES as u64, "{bytes} bytes");
     }
     Ok(())
 }
@@ -125,17 +126,16 @@ fn later_values_are_on_their_way_when_a_reader_stops() -> Outcome {
 #[test]
 fn a_short_read_fetches_little_more_than_it_needs() -> Outcome {
     let (scratch, _) = stored()?;
-    let table_bytes = scratch.size_bytes(".table");
     let one_row = DiskUse::of(&scratch, |db| Ok(db.cursor().seek(key(1000)).map(drop)?))?;
-    assert!(one_row.bytes <= table_bytes + 3 * 4096, "{} bytes", one_row.bytes);
+    assert!(one_row.bytes <= 8 * 4096, "{} bytes", one_row.bytes);
     let five_rows = DiskUse::of(&scratch, |db| {
         assert_eq!(db.range(key(1000)..key(1005)).count(), 5);
         assert_eq!(db.range(key(2000)..key(2005)).rev().count(), 5);
         Ok(())
     })?;
-    assert!(five_rows.bytes <= table_bytes + 10 * 6 * 4096, "{} bytes", five_rows.bytes);
+    assert!(five_rows.bytes <= 10 * 6 * 4096, "{} bytes", five_rows.bytes);
     let keys = DiskUse::of(&scratch, |db| Ok(db.iter().try_count().map(drop)?))?;
-    assert!(keys.bytes <= table_bytes, "{} bytes", keys.bytes);
+    assert!(keys.bytes <= 8 * 4096, "{} bytes", keys.bytes);
     Ok(())
 }
 
