@@ -37,6 +37,7 @@ mod index;
 mod joins;
 pub mod key;
 mod key_tree;
+mod paging;
 mod properties;
 mod range_deletes;
 mod recover;

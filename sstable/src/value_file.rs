@@ -7,28 +7,24 @@ use std::sync::Arc;
 
 use crate::compression::{Compressed, Compressor};
 use crate::encoding::{Parser, put_varint};
-use crate::source::{DiskWatch, ReadAhead};
+use crate::source::ReadAhead;
 use crate::table::PAGE_BYTES;
 use crate::trailer::{Trailer, content_id};
-use crate::{Bytes, Dictionary, FileId, Malformed, Result, Source, decompress};
+use crate::{Bytes, Dictionary, FileId, Malformed, Result, Source, decompress, paging};
 
 /// A value of this size belongs in a value file.
 pub const MIN_SEPARATED_BYTES: usize = 2 << 10;
 
 const MAGIC: [u8; 8] = *b"SEEKLVAL";
 
-/// Copying this much from memory is far quicker than any read from the disk.
-const QUICK_COPY_BYTES: u64 = 16 << 10;
 /// No more of one value than this is asked for before its own read.
 const MAX_EARLY_BYTES: u64 = 1 << 20;
-/// A hint costs about this many times less than the wait that it may save.
-const HINTED_READS_PER_WAIT: u8 = 16;
+/// A larger buffer is freed after use. Allocating one takes little time beside filling it.
+const MAX_SPARE_BYTES: usize = 8 << 10;
 
 thread_local! {
-    /// How many of this thread's reads of values have waited for the disk.
-    static WAITS: Cell<u64> = const { Cell::new(0) };
-    /// How many more of its reads expect to wait, because one has.
-    static HINTED_READS: Cell<u8> = const { Cell::new(0) };
+    /// Where a compressed value is checked before it is decoded.
+    static SPARE_BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
 
 /// Where a separated value lies. It carries the value's checksum, so the file needs no framing.
@@ -105,6 +101,13 @@ impl ValuePointer {
             Packing::Plain => Some(self.len as usize),
             Packing::Compressed { plain_len } => plain_len.map(|len| len as usize),
         }
+    }
+
+    fn check(&self, stored: &[u8]) -> Result<()> {
+        if crc32fast::hash(stored) != self.checksum {
+            return Err(Malformed("a value fails its checksum").at(self.offset));
+        }
+        Ok(())
     }
 }
 
@@ -215,7 +218,7 @@ impl ValueFile {
     /// many values asks for the rest early once this has risen.
     #[inline]
     pub fn waits() -> u64 {
-        WAITS.get()
+        paging::waits()
     }
 
     /// Starts loading the front of the value at `pointer` into the processor's cache. It never
@@ -256,53 +259,18 @@ impl ValueFile {
         if extent.end > self.values_bytes {
             return Err(Malformed("a value lies outside its file").at(pointer.offset));
         }
-        let is_compressed = pointer.packing != Packing::Plain;
-        let mut stored = if is_compressed { Bytes::default() } else { std::mem::take(value) };
-        self.copy(extent, &mut stored)?;
-        if crc32fast::hash(&stored) != pointer.checksum {
-            return Err(Malformed("a value fails its checksum").at(pointer.offset));
+        if pointer.packing == Packing::Plain {
+            paging::read(&*self.source, extent, |bytes| value.assign(bytes))?;
+            return pointer.check(value);
         }
-        if is_compressed {
-            return decompress(&stored, Dictionary::EMPTY, value)
-                .map_err(|fault| fault.at(pointer.offset));
-        }
-        *value = stored;
-        Ok(())
-    }
-
-    /// A mapping fetches one page at each fault, so a value's pages are asked for together if
-    /// they are likely to be on the disk.
-    fn copy(&self, extent: Range<u64>, stored: &mut Bytes) -> Result<()> {
-        let page_of = |offset: u64| offset / PAGE_BYTES as u64;
-        let has_pages = page_of(extent.start) < page_of(extent.end.saturating_sub(1));
-        let needs_hint = has_pages && self.source.mapped().is_some();
-        let expects_wait = HINTED_READS.get() > 0;
-        if needs_hint && expects_wait {
-            self.source.will_need(extent.clone());
-        }
-
-        let mut scratch = Vec::new();
-        let mut watch = DiskWatch::start();
-        let has_waited;
-        if extent.end - extent.start <= QUICK_COPY_BYTES {
-            stored.assign(self.source.read(extent, &mut scratch)?);
-            has_waited = watch.has_waited();
-        } else {
-            // Not the first page, which a read of the value before may have brought.
-            let middle = extent.start.midpoint(extent.end);
-            self.source.read_at(middle, std::hint::black_box(&mut [0]))?;
-            has_waited = watch.has_waited();
-            if needs_hint && has_waited && !expects_wait {
-                self.source.will_need(extent.clone());
-            }
-            stored.assign(self.source.read(extent, &mut scratch)?);
-        }
-
-        if has_waited {
-            WAITS.set(WAITS.get() + 1);
-            HINTED_READS.set(HINTED_READS_PER_WAIT);
-        } else if expects_wait {
-            HINTED_READS.set(HINTED_READS.get() - 1);
+        // A thread that is ending has no spare buffer.
+        let mut stored = SPARE_BUFFER.try_with(Cell::take).unwrap_or_default();
+        stored.clear();
+        paging::read(&*self.source, extent, |bytes| stored.extend_from_slice(bytes))?;
+        pointer.check(&stored)?;
+        decompress(&stored, Dictionary::EMPTY, value).map_err(|fault| fault.at(pointer.offset))?;
+        if stored.capacity() <= MAX_SPARE_BYTES {
+            let _ = SPARE_BUFFER.try_with(|spare| spare.set(stored));
         }
         Ok(())
     }

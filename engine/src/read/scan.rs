@@ -326,7 +326,8 @@ impl Scan {
         store: &Store,
         cover: Option<Cover>,
     ) -> Result<KeyState> {
-        self.values_ahead.fetch(&mut self.merged, &self.view.tree, &self.range);
+        let time = ReadTime::new(store.clock(), self.time.as_deref());
+        self.values_ahead.fetch(&mut self.merged, &self.view.tree, &self.range, time);
         let waits = ValueFile::waits();
         let state = self.resolve_versions(store, cover);
         if ValueFile::waits() != waits {

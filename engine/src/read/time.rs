@@ -46,6 +46,14 @@ impl<'a> ReadTime<'a> {
         fixed.map_or(Self::Running(clock), Self::Fixed)
     }
 
+    /// The time, for a hint. No read comes to depend on it.
+    pub fn now(self) -> Timestamp {
+        match self {
+            Self::Running(clock) => clock.now(),
+            Self::Fixed(time) => time.now,
+        }
+    }
+
     /// Whether a version that was written at `seq` is still live.
     pub fn is_before(self, expires_at: Timestamp, seq: Seq) -> bool {
         let time = match self {

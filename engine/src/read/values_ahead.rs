@@ -8,11 +8,13 @@ use std::collections::BTreeMap;
 
 use seekless_sstable::{KeyRange, ReadAhead};
 
-use super::MergingCursor;
+use super::{MergingCursor, ReadTime};
 use crate::catalog::Tree;
 
-/// Each row that a run gives lets this many more of its rows be asked for.
-const REACH_PER_ROW: usize = 8;
+/// How many of a run's rows are prefetched, the current one included.
+const PREFETCHED_ROWS: usize = 2;
+/// How many of a run's rows are asked for. It rises by one with each row that the run gives.
+const FIRST_REACH_ROWS: usize = 6;
 const MAX_REACH_ROWS: usize = 64;
 /// The windows that it asks for beyond those rows share this between them, within the bounds below.
 const ALL_WINDOWS_BYTES: u64 = 16 << 20;
@@ -44,9 +46,15 @@ impl ValuesAhead {
 
     /// Call this before the current key of `merged`, which lies in `range`, is resolved.
     #[inline(never)]
-    pub fn fetch(&mut self, merged: &mut MergingCursor, tree: &Tree, range: &KeyRange) {
+    pub fn fetch(
+        &mut self,
+        merged: &mut MergingCursor,
+        tree: &Tree,
+        range: &KeyRange,
+        time: ReadTime<'_>,
+    ) {
         let Some(cold) = &mut self.cold else {
-            return merged.preview(2, range, |version| {
+            return merged.preview(PREFETCHED_ROWS, range, |version| {
                 if let Some((pointer, file)) = tree.value_file_of(version) {
                     file.prefetch(&pointer);
                 }
@@ -55,11 +63,16 @@ impl ValuesAhead {
         let Some(level) = merged.newest().map(|newest| newest.level) else {
             return;
         };
-        let reach = cold.reach_rows.entry(level).or_default();
-        *reach = (*reach + REACH_PER_ROW).min(MAX_REACH_ROWS);
+        let reach = cold
+            .reach_rows
+            .entry(level)
+            .and_modify(|rows| *rows = (*rows + 1).min(MAX_REACH_ROWS))
+            .or_insert(FIRST_REACH_ROWS);
         let forward = merged.is_forward();
         merged.preview(*reach, range, |version| {
-            if let Some((pointer, file)) = tree.value_file_of(version) {
+            if let Some((pointer, file)) = tree.value_file_of(version)
+                && version.expires_at.is_none_or(|at| time.now() < at)
+            {
                 let share_bytes = ALL_WINDOWS_BYTES / cold.files.len().max(1) as u64;
                 let window_bytes = share_bytes.clamp(MIN_WINDOW_BYTES, MAX_WINDOW_BYTES);
                 let ahead = cold.files.entry(pointer.file).or_default();

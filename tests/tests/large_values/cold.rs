@@ -4,6 +4,7 @@
 //! temporary folder is in memory, it counts nothing, and only the answers are tested.
 
 use std::fs::File;
+use std::time::Duration;
 
 use rustix::fs::{Advice, fadvise};
 use seekless::{Db, Durability, Options};
@@ -136,6 +137,28 @@ fn a_short_read_fetches_little_more_than_it_needs() -> Outcome {
     assert!(five_rows.bytes <= 10 * 6 * 4096, "{} bytes", five_rows.bytes);
     let keys = DiskUse::of(&scratch, |db| Ok(db.iter().try_count().map(drop)?))?;
     assert!(keys.bytes <= 8 * 4096, "{} bytes", keys.bytes);
+    Ok(())
+}
+
+#[test]
+fn a_scan_does_not_fetch_expired_values() -> Outcome {
+    let (scratch, db) = Scratch::with_db(options())?;
+    let ttl = Duration::from_millis(500);
+    db.pause_background_work()?;
+    for number in 0..600 {
+        if number % 100 == 0 {
+            db.put(key(number), noise(number, VALUE_BYTES))?;
+        } else {
+            db.put_with_ttl(key(number), noise(number, VALUE_BYTES), ttl)?;
+        }
+    }
+    db.close()?;
+    std::thread::sleep(ttl);
+    let scan = DiskUse::of(&scratch, |db| {
+        assert_eq!(db.iter().map(Result::unwrap).count(), 6);
+        Ok(())
+    })?;
+    assert!(scan.bytes < 60 * VALUE_BYTES as u64, "{} bytes", scan.bytes);
     Ok(())
 }
 
