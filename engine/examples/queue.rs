@@ -16,15 +16,13 @@ fn push(db: &Db, queue: &Keyspace, job: &str) -> Result<()> {
 
 /// Does the oldest job, and returns whether there was one.
 fn work(db: &Db, queue: &Keyspace, results: &Keyspace) -> Result<bool> {
-    // Finding the job outside the transaction keeps a push from conflicting with it.
-    let Some((number, job)) = queue.iter().next().transpose()? else {
-        return Ok(false);
-    };
     db.transact(|tx| {
-        if tx.contains(queue, &number)? {
-            tx.delete(queue, &number);
-            tx.put(results, &number, job.to_ascii_uppercase());
-        }
+        // It reads only as far as the first job, so a push behind that is no conflict.
+        let Some((number, job)) = tx.first(queue)? else {
+            return Ok(false);
+        };
+        tx.delete(queue, &number);
+        tx.put(results, &number, job.to_ascii_uppercase());
         Ok(true)
     })
 }

@@ -19,6 +19,7 @@
 //! | share threads and memory among databases | [`Resources`] |
 //! | read and write keys | [`Keyspace`], which a `Db` derefs to |
 //! | scan | [`Iter`], [`Keys`] to read no value, or [`Cursor`] to allocate nothing for each row |
+//! | scan, page through or delete a prefix or a range | [`Bounds`] |
 //! | write several keys at once | [`Batch`] |
 //! | read at one instant | [`Snapshot`] |
 //! | read and then write, serializably | [`Transaction`] |
@@ -30,6 +31,7 @@
 //! Keys and values are bytes, and keys sort bytewise. Every handle is owned, and can be sent to
 //! another thread. No input and no bytes on disk cause a panic: they cause an [`Error`].
 //!
+//! The `typed` feature adds the `typed` module, whose keyspaces encode keys and values for you.
 //! The `serde` feature makes the statistics and reports `Serialize`. The `simulation` feature adds
 //! the `sim` module, a simulated disk and clock to crash-test a program on.
 
@@ -61,6 +63,9 @@ mod db;
 
 mod handles;
 
+#[cfg(feature = "typed")]
+pub mod typed;
+
 #[cfg(feature = "simulation")]
 pub mod sim;
 
@@ -73,8 +78,8 @@ pub use catalog::{DEFAULT_KEYSPACE, FilterKind};
 pub use config::{Durability, KeyspaceOptions, MergeOperator, Options, Verdict};
 pub use db::{FilterStats, KeyspaceStats, Loss, RunStats, SalvageReport, Stats, TableStats};
 pub use handles::{
-    Batch, BulkLoad, Cursor, Db, Ingest, Iter, Keys, Keyspace, Live, ReadView, Row, Snapshot,
-    Transaction, Watcher,
+    Batch, Bounds, BulkLoad, Cursor, Db, Expiry, Ingest, Iter, Keys, Keyspace, Live, MaybeValue,
+    ReadView, Row, Savepoint, Snapshot, Transaction, Watcher,
 };
 pub use read::{Explanation, Outcome, Place, Step};
 pub use resources::Resources;

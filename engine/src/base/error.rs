@@ -154,6 +154,20 @@ pub enum Error {
         operator: String,
     },
 
+    /// A row of a typed keyspace is not of its types.
+    #[error(
+        "cannot decode key \"{}\" of keyspace {keyspace:?}: {reason}; use the types that wrote it",
+        key.escape_ascii()
+    )]
+    Undecodable {
+        /// The keyspace's name.
+        keyspace: String,
+        /// The row's key, as it is stored.
+        key: Vec<u8>,
+        /// What is wrong with the key or its value.
+        reason: String,
+    },
+
     /// A merge operator refused a value or an operand.
     #[error("merge operator {operator:?} failed: {reason}; put or delete the key to reset it")]
     MergeFailed {
@@ -162,6 +176,32 @@ pub enum Error {
         /// What it reported.
         reason: String,
     },
+}
+
+/// The [`io::Error`] has the nearest kind and the same message, and can be downcast to the original.
+///
+/// ```
+/// fn is_new(db: &seekless::Db) -> std::io::Result<bool> {
+///     Ok(db.is_empty()?)
+/// }
+/// ```
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        use io::ErrorKind as Kind;
+        let kind = match &error {
+            Error::Io { source, .. } => source.kind(),
+            Error::Corrupt { .. } | Error::Undecodable { .. } | Error::ForeignDatabase { .. } => {
+                Kind::InvalidData
+            }
+            Error::UnsupportedFormat { .. } => Kind::Unsupported,
+            Error::NoDatabase { .. } | Error::NoKeyspace { .. } => Kind::NotFound,
+            Error::Locked { .. } => Kind::ResourceBusy,
+            Error::ReadOnly { .. } => Kind::PermissionDenied,
+            Error::TooLarge { .. } | Error::InvalidArgument { .. } => Kind::InvalidInput,
+            _ => Kind::Other,
+        };
+        Self::new(kind, error)
+    }
 }
 
 fn advice_on(error: &io::Error) -> &'static str {

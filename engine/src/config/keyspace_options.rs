@@ -26,7 +26,8 @@ impl fmt::Debug for CompactionFilter {
     }
 }
 
-/// Settings for one keyspace, given to [`Db::keyspace_with`](crate::Db::keyspace_with).
+/// Settings for one keyspace, given to [`Db::keyspace_with`](crate::Db::keyspace_with), or at
+/// opening to [`Options::keyspace`](crate::Options::keyspace).
 ///
 /// What is not set stays as it was. Settings are stored with the keyspace, except for functions:
 /// give a custom merge operator or a compaction filter again after each opening. A function that

@@ -1,6 +1,7 @@
+use crate::base::limits::check_name;
 use crate::config::{FilterSettings, FilterSize};
 use crate::fs::Environment;
-use crate::{Error, Resources, Result};
+use crate::{Error, KeyspaceOptions, Resources, Result};
 
 const MIN_WRITE_BUFFER_BYTES: usize = 1 << 10;
 
@@ -37,6 +38,7 @@ pub struct Options {
     pub(crate) read_only: bool,
     pub(crate) create_if_missing: bool,
     pub(crate) resources: Option<Resources>,
+    pub(crate) keyspaces: Vec<(String, KeyspaceOptions)>,
     pub(crate) environment: Environment,
 }
 
@@ -51,6 +53,7 @@ impl Default for Options {
             read_only: false,
             create_if_missing: true,
             resources: None,
+            keyspaces: Vec::new(),
             environment: Environment::real(),
         }
     }
@@ -151,6 +154,26 @@ impl Options {
         Self { resources: Some(resources.clone()), ..self }
     }
 
+    /// Does what [`Db::keyspace_with`](crate::Db::keyspace_with) does, while the database opens. No
+    /// compaction then runs before the keyspace has its filter and its merge operator.
+    ///
+    /// ```
+    /// use seekless::{Db, KeyspaceOptions, Options, Verdict};
+    ///
+    /// # let folder = tempfile::tempdir()?;
+    /// let jobs = KeyspaceOptions::default().compaction_filter(|_key, value| match value {
+    ///     b"done" => Verdict::Drop,
+    ///     _ => Verdict::Keep,
+    /// });
+    /// let db = Db::open_with(folder.path(), Options::default().keyspace("jobs", jobs))?;
+    /// assert!(db.existing_keyspace("jobs")?.is_some());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn keyspace(mut self, name: &str, options: KeyspaceOptions) -> Self {
+        self.keyspaces.push((name.into(), options));
+        self
+    }
+
     /// The options to use on a database whose last writer chose `stored`.
     pub(crate) fn with_stored(&self, stored: FilterSettings) -> Self {
         let filters =
@@ -169,6 +192,7 @@ impl Options {
             let reason = format!("the write buffer must have at least 1024 bytes, not {bytes}");
             return Err(Error::invalid(reason));
         }
+        self.keyspaces.iter().try_for_each(|(name, _)| check_name(name))?;
         self.resources.as_ref().map_or(Ok(()), Resources::check)?;
         self.filters.check()
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Engine, Role};
 use crate::base::limits::check_name;
-use crate::catalog::KeyspaceState;
+use crate::catalog::{Catalog, KeyspaceState, Store};
 use crate::{DEFAULT_KEYSPACE, Error, KeyspaceOptions, Result};
 
 /// The keyspace called `name`, created if it is missing, with `options` applied.
@@ -21,19 +21,41 @@ pub(crate) fn keyspace(
         Err(missing) if store.options.read_only => return Err(missing),
         _ => {}
     }
-    let keyspace = store.catalog.edit(|catalog| {
-        let entry = match catalog.named(name).map(|entry| entry.state.clone()) {
-            Ok(keyspace) => catalog.entry_mut(&keyspace)?,
-            Err(_) => catalog.add_keyspace(name),
-        };
-        entry.settings = Arc::new(entry.settings.with(options)?);
-        Ok(entry.state.clone())
-    })?;
+    let keyspace = store.catalog.edit(|catalog| configure(catalog, name, options))?;
     if let Role::Writer(writer) = &engine.role {
         // A new prefix rule calls for new filters.
         writer.scheduler.replan();
     }
     Ok(keyspace)
+}
+
+/// Applies the keyspace options that were given for the opening, in one change of the manifest.
+pub(super) fn configure_at_opening(store: &Store) -> Result<()> {
+    if store.options.keyspaces.is_empty() {
+        return Ok(());
+    }
+    store.catalog.edit(|catalog| {
+        for (name, options) in &store.options.keyspaces {
+            if store.options.read_only {
+                catalog.named(name)?;
+            }
+            configure(catalog, name, options.clone())?;
+        }
+        Ok(())
+    })
+}
+
+fn configure(
+    catalog: &mut Catalog,
+    name: &str,
+    options: KeyspaceOptions,
+) -> Result<Arc<KeyspaceState>> {
+    let entry = match catalog.named(name).map(|entry| entry.state.clone()) {
+        Ok(keyspace) => catalog.entry_mut(&keyspace)?,
+        Err(_) => catalog.add_keyspace(name),
+    };
+    entry.settings = Arc::new(entry.settings.with(options)?);
+    Ok(entry.state.clone())
 }
 
 pub(crate) fn drop_keyspace(engine: &Engine, name: &str) -> Result<()> {

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use seekless_wal::Segment;
 
 use super::follower::Follower;
+use super::keyspaces::configure_at_opening;
 use super::load::read_database;
 use super::logs::{LogReplay, Logs};
 use super::{Engine, Role};
@@ -26,6 +27,7 @@ pub(crate) fn open(path: &Path, options: Options) -> Result<Engine> {
         let store = Store::new(options, folder, Catalog::default());
         let follower = Box::<Follower>::default();
         follower.refresh(&store)?;
+        configure_at_opening(&store)?;
         return Ok(Engine { store, role: Role::Follower(follower), closing: Mutex::default() });
     }
     let open_folder = if options.create_if_missing { Folder::open_or_create } else { Folder::open };
@@ -80,6 +82,7 @@ fn recover(options: &Options, folder: Arc<Folder>, names: &[String]) -> Result<E
     recovered.iter().for_each(|recovered| store.snapshots.publish(recovered.last_seq));
     store.durable_seq.store(store.snapshots.visible_seq(), Relaxed);
     store.delete_obsolete_files();
+    configure_at_opening(&store)?;
     let writer = Writer::start(store.clone(), active, spare);
     recovered.iter().for_each(|recovered| writer.flush_recovered(recovered));
     Ok(Engine { store, role: Role::Writer(writer), closing: Mutex::default() })

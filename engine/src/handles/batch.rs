@@ -1,9 +1,10 @@
 use std::fmt;
 use std::ops::RangeBounds;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::key_range;
+use crate::base::clock::to_timestamp;
 use crate::db::Engine;
 use crate::write::{Op, WriteBatch};
 use crate::{Durability, Keyspace, Result};
@@ -46,6 +47,18 @@ impl Batch {
         ttl: Duration,
     ) {
         let until = Some(keyspace.expiry_after(ttl));
+        self.push(keyspace, &Op::put(keyspace.id(), key.as_ref(), value.as_ref(), until));
+    }
+
+    /// As [`Keyspace::put_until`].
+    pub fn put_until(
+        &mut self,
+        keyspace: &Keyspace,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+        time: SystemTime,
+    ) {
+        let until = Some(to_timestamp(time));
         self.push(keyspace, &Op::put(keyspace.id(), key.as_ref(), value.as_ref(), until));
     }
 

@@ -10,7 +10,8 @@ use crate::{Keyspace, Result};
 /// A key and its value, lent by a [`Cursor`] until its next move.
 pub type Row<'a> = (&'a [u8], &'a [u8]);
 
-/// A position among the rows of a keyspace, as they were when it was made.
+/// A position among the rows of a keyspace, or of [part of one](Keyspace::cursor_in), as they were
+/// when it was made.
 ///
 /// It lends each row, so a scan allocates nothing for its rows. A new cursor is outside them:
 /// `next` gives the first and `prev` the last. After it has moved past one end, moving the other

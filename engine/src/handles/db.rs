@@ -9,8 +9,8 @@ use super::read_view::LiveSource;
 use super::{Live, ReadView};
 use crate::db::{self, Role};
 use crate::{
-    Batch, BulkLoad, DEFAULT_KEYSPACE, Error, Keyspace, KeyspaceOptions, Options, Result,
-    SalvageReport, Snapshot, Stats, Transaction,
+    Batch, BulkLoad, DEFAULT_KEYSPACE, Keyspace, KeyspaceOptions, Options, Result, SalvageReport,
+    Snapshot, Stats, Transaction,
 };
 
 /// An open database: a folder of keyspaces that share one log and one write buffer.
@@ -31,11 +31,11 @@ impl Db {
     pub fn open_with(path: impl AsRef<Path>, options: Options) -> Result<Self> {
         let engine = Arc::new(db::open(path.as_ref(), options)?);
         let state = engine.store.catalog.get().named(DEFAULT_KEYSPACE)?.state.clone();
-        Ok(Self(Keyspace { engine, state }))
+        Ok(Self(Keyspace::new(engine, state)))
     }
 
     /// Flushes, stops background work and unlocks the folder. Dropping the last handle does the
-    /// same, but cannot return an error. Other handles then fail with [`Error::Closed`].
+    /// same, but cannot return an error. Other handles then fail with [`Error::Closed`](crate::Error::Closed).
     /// If the disk has no room for the flush, the writes stay in the log, which is synced.
     pub fn close(&self) -> Result<()> {
         db::close(&self.engine)
@@ -47,7 +47,7 @@ impl Db {
     }
 
     /// The keyspace called `name`, created if it is missing. A read-only handle fails with
-    /// [`Error::NoKeyspace`] instead.
+    /// [`Error::NoKeyspace`](crate::Error::NoKeyspace) instead.
     pub fn keyspace(&self, name: &str) -> Result<Keyspace> {
         self.keyspace_with(name, KeyspaceOptions::default())
     }
@@ -55,7 +55,7 @@ impl Db {
     /// As [`keyspace`](Self::keyspace), and applies `options` for all of the keyspace's handles.
     pub fn keyspace_with(&self, name: &str, options: KeyspaceOptions) -> Result<Keyspace> {
         let state = db::keyspace(&self.engine, name, options)?;
-        Ok(Keyspace { engine: self.engine.clone(), state })
+        Ok(Keyspace::new(self.engine.clone(), state))
     }
 
     /// The keyspace called `name`, if there is one. It creates nothing.
@@ -68,7 +68,7 @@ impl Db {
     pub fn existing_keyspace(&self, name: &str) -> Result<Option<Keyspace>> {
         self.engine.store.status.check_open()?;
         let state = self.engine.store.catalog.get().named(name).map(|entry| entry.state.clone());
-        Ok(state.ok().map(|state| Keyspace { engine: self.engine.clone(), state }))
+        Ok(state.ok().map(|state| Keyspace::new(self.engine.clone(), state)))
     }
 
     /// The names of all keyspaces, in order. [`DEFAULT_KEYSPACE`] is among them.
@@ -81,7 +81,7 @@ impl Db {
     }
 
     /// Deletes a keyspace and its data, durably, if it exists. Its handles then fail with
-    /// [`Error::NoKeyspace`], in snapshots too. The default keyspace cannot be dropped.
+    /// [`Error::NoKeyspace`](crate::Error::NoKeyspace), in snapshots too. The default keyspace cannot be dropped.
     pub fn drop_keyspace(&self, name: &str) -> Result<()> {
         db::drop_keyspace(&self.engine, name)
     }
@@ -104,33 +104,7 @@ impl Db {
     /// Starts an optimistic, serializable transaction.
     #[must_use = "a transaction writes nothing until it is committed"]
     pub fn transaction(&self) -> Transaction {
-        Transaction::new(&self.engine)
-    }
-
-    /// Runs `body` in a transaction and commits it, again and again for as long as it conflicts.
-    /// If `body` fails, nothing is written.
-    ///
-    #[doc = example!()]
-    /// let ticket = db.transact(|tx| {
-    ///     let taken: Vec<_> = tx.prefix(&db, "ticket/").collect::<Result<_, _>>()?;
-    ///     tx.put(&db, format!("ticket/{}", taken.len()), "ada");
-    ///     Ok::<_, seekless::Error>(taken.len())
-    /// })?;
-    /// assert_eq!(ticket, 0);
-    #[doc = end!()]
-    pub fn transact<T, E: From<Error>>(
-        &self,
-        mut body: impl FnMut(&mut Transaction) -> std::result::Result<T, E>,
-    ) -> std::result::Result<T, E> {
-        let backoff = crossbeam_utils::Backoff::new();
-        loop {
-            let mut transaction = self.transaction();
-            let outcome = body(&mut transaction)?;
-            match transaction.commit() {
-                Err(Error::Conflict) => backoff.snooze(),
-                committed => return Ok(committed.map(|()| outcome)?),
-            }
-        }
+        Transaction::begin(&self.engine, false)
     }
 
     /// Starts a load of rows in any order, into any keyspaces, that will appear all at once.
@@ -196,7 +170,7 @@ impl Db {
 
     /// Makes a consistent copy in the new or empty folder at `path`, with every write that was
     /// acknowledged before the call. Files are hard-linked where they can be, and else copied.
-    /// It also works once writes have [stopped](Error::Stopped).
+    /// It also works once writes have [stopped](crate::Error::Stopped).
     ///
     #[doc = example!()]
     /// db.put("apple", "red")?;

@@ -9,14 +9,13 @@ use super::key_range;
 use crate::base::clock::millis;
 use crate::catalog::{KeyspaceId, KeyspaceState};
 use crate::db::Engine;
-use crate::read::Reader;
-use crate::write::Op;
-use crate::{Bytes, Cursor, Error, Explanation, Ingest, Iter, Result, Watcher};
+use crate::read::{Reader, Scan};
+use crate::{Bounds, Bytes, Cursor, Durability, Error, Expiry, Explanation, Iter, Result, Watcher};
 
 /// An ordered map of byte strings, within a database.
 ///
 /// Clones share it, and any number of threads may use it at once. Each write is as durable as the
-/// database's [`Durability`](crate::Durability) when it returns, and only then becomes visible.
+/// database's [`Durability`] when it returns, and only then becomes visible.
 ///
 #[doc = example!()]
 /// let colours = db.keyspace("colours")?;
@@ -28,105 +27,7 @@ use crate::{Bytes, Cursor, Error, Explanation, Ingest, Iter, Result, Watcher};
 pub struct Keyspace {
     pub(crate) engine: Arc<Engine>,
     pub(super) state: Arc<KeyspaceState>,
-}
-
-/// Writes.
-impl Keyspace {
-    /// Sets the value of `key`.
-    pub fn put(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
-        self.write(&Op::put(self.id(), key.as_ref(), value.as_ref(), None))
-    }
-
-    /// Sets a value that expires after `ttl`, counted in whole milliseconds on the system clock.
-    ///
-    /// The key is then absent for every reader, older snapshots included, and no earlier value
-    /// comes back. Its space is reclaimed in the background.
-    ///
-    #[doc = example!()]
-    /// use std::time::Duration;
-    ///
-    /// db.put("session", "old")?;
-    /// db.put_with_ttl("session", "new", Duration::from_millis(5))?;
-    /// std::thread::sleep(Duration::from_millis(10));
-    /// assert_eq!(db.get("session")?, None);
-    #[doc = end!()]
-    pub fn put_with_ttl(
-        &self,
-        key: impl AsRef<[u8]>,
-        value: impl AsRef<[u8]>,
-        ttl: Duration,
-    ) -> Result<()> {
-        let until = Some(self.expiry_after(ttl));
-        self.write(&Op::put(self.id(), key.as_ref(), value.as_ref(), until))
-    }
-
-    /// Merges `operand` into the value of `key`, with the keyspace's
-    /// [`MergeOperator`](crate::MergeOperator). It usually reads nothing.
-    ///
-    /// A value that expires keeps its expiry. Once it has expired, a merge starts from nothing.
-    ///
-    #[doc = example!()]
-    /// use seekless::{KeyspaceOptions, MergeOperator};
-    ///
-    /// let options = KeyspaceOptions::default().merge_operator(MergeOperator::counter());
-    /// let hits = db.keyspace_with("hits", options)?;
-    /// hits.merge("/", 2i64.to_le_bytes())?;
-    /// hits.merge("/", 3i64.to_le_bytes())?;
-    /// assert_eq!(hits.get("/")?.unwrap(), 5i64.to_le_bytes());
-    #[doc = end!()]
-    pub fn merge(&self, key: impl AsRef<[u8]>, operand: impl AsRef<[u8]>) -> Result<()> {
-        self.write(&Op::merge(self.id(), key.as_ref(), operand.as_ref()))
-    }
-
-    /// Removes `key`, if it is there.
-    pub fn delete(&self, key: impl AsRef<[u8]>) -> Result<()> {
-        self.write(&Op::delete(self.id(), key.as_ref()))
-    }
-
-    /// Removes every key in `range`, with one record however many they are.
-    ///
-    #[doc = example!()]
-    /// db.put("2026-12-31", "old")?;
-    /// db.put("2027-01-01", "new")?;
-    /// db.delete_range(.."2027")?;
-    /// assert_eq!(db.iter().try_count()?, 1);
-    #[doc = end!()]
-    pub fn delete_range<K: AsRef<[u8]>>(&self, range: impl RangeBounds<K>) -> Result<()> {
-        match key_range(&range) {
-            range if range.is_empty() => self.engine.store.status.check_writable(),
-            range => self.write(&Op::DeleteRange(self.id(), range)),
-        }
-    }
-
-    /// Sets `key` to `new` if its value is `expected`, and returns whether it did. `None` means
-    /// absent. No other write of any kind comes in between. The new value does not expire.
-    ///
-    #[doc = example!()]
-    /// assert!(db.compare_and_swap("leader", None, Some(b"ada"))?);
-    /// assert!(!db.compare_and_swap("leader", None, Some(b"bob"))?);
-    #[doc = end!()]
-    pub fn compare_and_swap(
-        &self,
-        key: impl AsRef<[u8]>,
-        expected: Option<&[u8]>,
-        new: Option<&[u8]>,
-    ) -> Result<bool> {
-        let key = key.as_ref();
-        let op =
-            new.map_or(Op::delete(self.id(), key), |value| Op::put(self.id(), key, value, None));
-        op.check_limits()?;
-        self.engine.writer()?.compare_and_swap(&self.state, key, expected, &op)
-    }
-
-    /// Starts a load of sorted rows, which go straight into tables and appear all at once.
-    pub fn ingest(&self) -> Result<Ingest> {
-        Ingest::new(self)
-    }
-
-    fn write(&self, op: &Op<'_>) -> Result<()> {
-        op.check_limits()?;
-        self.engine.writer()?.write_one(&self.state, op)
-    }
+    pub(super) durability: Durability,
 }
 
 /// Reads.
@@ -146,6 +47,32 @@ impl Keyspace {
     #[doc = end!()]
     pub fn multi_get(&self, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Option<Bytes>>> {
         self.reader().multi_get(keys)
+    }
+
+    /// As [`multi_get`](Self::multi_get), with the keys from an iterator.
+    ///
+    #[doc = example!()]
+    /// db.put("user/2", "ada")?;
+    /// let users = db.multi_get_from((1..=2).map(|id| format!("user/{id}")))?;
+    /// assert_eq!(users, [None, Some("ada".into())]);
+    #[doc = end!()]
+    pub fn multi_get_from(
+        &self,
+        keys: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> Result<Vec<Option<Bytes>>> {
+        self.multi_get(&Vec::from_iter(keys))
+    }
+
+    /// When `key` expires, or `None` if it is absent. It does not load the value.
+    ///
+    #[doc = example!()]
+    /// db.put("apple", "red")?;
+    /// assert_eq!(db.expiry("apple")?, Some(seekless::Expiry::Never));
+    /// assert_eq!(db.expiry("pear")?, None);
+    #[doc = end!()]
+    pub fn expiry(&self, key: impl AsRef<[u8]>) -> Result<Option<Expiry>> {
+        let found = self.reader().resolve(key.as_ref(), None)?;
+        Ok(found.exists.then(|| Expiry::of(found.expires_at)))
     }
 
     /// Whether `key` has a value. It does not load the value.
@@ -201,24 +128,58 @@ impl Keyspace {
             as u64
     }
 
+    /// The row with the least key.
+    ///
+    #[doc = example!()]
+    /// assert!(db.is_empty()?);
+    /// db.put("apple", "red")?;
+    /// db.put("plum", "purple")?;
+    /// assert_eq!(db.first()?, Some(("apple".into(), "red".into())));
+    /// assert_eq!(db.last()?, Some(("plum".into(), "purple".into())));
+    #[doc = end!()]
+    pub fn first(&self) -> Result<Option<(Bytes, Bytes)>> {
+        self.iter().next().transpose()
+    }
+
+    /// The row with the greatest key.
+    pub fn last(&self) -> Result<Option<(Bytes, Bytes)>> {
+        self.iter().next_back().transpose()
+    }
+
+    /// Whether there is no row. It loads no value.
+    pub fn is_empty(&self) -> Result<bool> {
+        Ok(self.iter().keys().next().transpose()?.is_none())
+    }
+
     /// Every row, in key order.
     pub fn iter(&self) -> Iter {
         self.prefix([])
     }
 
-    /// The rows whose keys lie in `range`. An inverted range is empty.
-    ///
-    /// Give borrowed bounds as `&str` or `&[u8]`, so that the compiler can tell their type.
+    /// The rows whose keys lie within `bounds`, which may be any range. An inverted one is empty.
     ///
     #[doc = example!()]
     /// db.put("b", "2")?;
     /// let (start, end) = (b"a".to_vec(), b"c".to_vec());
-    /// assert_eq!(db.range(&start[..]..&end[..]).try_count()?, 1);
+    /// assert_eq!(db.scan(&start..&end).try_count()?, 1);
+    /// assert_eq!(db.scan("a"..="b").try_count()?, 1);
+    /// assert_eq!(db.scan(..).try_count()?, 1);
+    /// assert_eq!(db.scan(seekless::Bounds::prefix("b").after("b")).try_count()?, 0);
+    #[doc = end!()]
+    pub fn scan(&self, bounds: impl Into<Bounds>) -> Iter {
+        Iter::new(self, self.start_scan(bounds.into()))
+    }
+
+    /// As [`scan`](Self::scan), for code that is generic over [`RangeBounds`]. The compiler cannot
+    /// tell `K` for `..` or for `&a..&b`, which `scan` takes as they are.
+    ///
+    #[doc = example!()]
+    /// db.put("b", "2")?;
     /// assert_eq!(db.range("a"..="b").try_count()?, 1);
     /// assert_eq!(db.range::<&str>(..).try_count()?, 1);
     #[doc = end!()]
     pub fn range<K: AsRef<[u8]>>(&self, range: impl RangeBounds<K>) -> Iter {
-        Iter::new(self, self.reader().scan(key_range(&range), Bytes::default()))
+        self.scan(Bounds::of(range))
     }
 
     /// The rows whose keys start with `prefix`.
@@ -230,6 +191,20 @@ impl Keyspace {
     /// A cursor over every row, which lends each row rather than allocate it.
     pub fn cursor(&self) -> Cursor {
         Cursor::new(self, self.reader().scan(KeyRange::all(), Bytes::default()))
+    }
+
+    /// A cursor that never leaves `bounds`. If their keys share a prefix, it uses the
+    /// [prefix filters](crate::KeyspaceOptions::prefix_filter).
+    ///
+    #[doc = example!()]
+    /// db.put("ada/1", "hello")?;
+    /// db.put("bob/1", "hi")?;
+    /// let mut cursor = db.cursor_in(seekless::Bounds::prefix("bob/"));
+    /// assert_eq!(cursor.seek("a")?, Some((&b"bob/1"[..], &b"hi"[..])));
+    /// assert_eq!(cursor.prev()?, None);
+    #[doc = end!()]
+    pub fn cursor_in(&self, bounds: impl Into<Bounds>) -> Cursor {
+        Cursor::new(self, self.start_scan(bounds.into()))
     }
 
     /// Subscribes to the changes that are committed from now on to keys that start with `prefix`.
@@ -255,6 +230,15 @@ impl Keyspace {
             range if range.is_empty() => Ok(()),
             range => writer.scheduler.compact_range(self.id(), &range),
         }
+    }
+
+    pub(super) fn new(engine: Arc<Engine>, state: Arc<KeyspaceState>) -> Self {
+        Self { durability: engine.store.options.durability, engine, state }
+    }
+
+    fn start_scan(&self, bounds: Bounds) -> Scan {
+        let prefix = bounds.shared_prefix();
+        self.reader().scan(bounds.0, prefix)
     }
 
     #[inline]

@@ -18,28 +18,36 @@ macro_rules! end {
 }
 
 mod batch;
+mod bounds;
 mod bulk_load;
 mod cursor;
 mod db;
+mod expiry;
 mod ingest;
 mod iter;
 mod keyspace;
+mod keyspace_writes;
+mod maybe_value;
 mod read_view;
 mod snapshot;
 mod staging;
+mod transact;
 mod transaction;
 mod watcher;
 
 pub use batch::Batch;
+pub use bounds::Bounds;
 pub use bulk_load::BulkLoad;
 pub use cursor::{Cursor, Row};
 pub use db::Db;
+pub use expiry::Expiry;
 pub use ingest::Ingest;
 pub use iter::{Iter, Keys};
 pub use keyspace::Keyspace;
+pub use maybe_value::MaybeValue;
 pub use read_view::{Live, ReadView};
 pub use snapshot::Snapshot;
-pub use transaction::Transaction;
+pub use transaction::{Savepoint, Transaction};
 pub use watcher::Watcher;
 
 use std::ops::RangeBounds;

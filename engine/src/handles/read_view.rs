@@ -4,12 +4,9 @@ use std::fmt;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
-use seekless_sstable::KeyRange;
-
-use super::key_range;
 use crate::db::Engine;
 use crate::read::{Reader, Scan};
-use crate::{Bytes, Cursor, Explanation, Iter, Keyspace, Result};
+use crate::{Bounds, Bytes, Cursor, Expiry, Explanation, Iter, Keyspace, Result};
 
 /// A way to read all keyspaces of a database: a [`Snapshot`](crate::Snapshot), a
 /// [`Transaction`](crate::Transaction), or the [`Live`] data.
@@ -44,10 +41,9 @@ pub trait Source: fmt::Debug + Send + Sync {
     #[inline]
     fn note_key(&self, _keyspace: &Keyspace, _key: &[u8]) {}
 
-    /// A scan of `range`, all of whose keys start with `prefix`.
-    fn scan(&self, keyspace: &Keyspace, range: KeyRange, prefix: &[u8]) -> Scan {
-        self.reader(keyspace).scan(range, prefix.into())
-    }
+    /// Hears of a scan that has not moved yet.
+    #[inline]
+    fn note_scan(&self, _keyspace: &Keyspace, _scan: &mut Scan) {}
 }
 
 impl<S: Source + ?Sized> ReadView<S> {
@@ -64,6 +60,27 @@ impl<S: Source + ?Sized> ReadView<S> {
     ) -> Result<Vec<Option<Bytes>>> {
         keys.iter().for_each(|key| self.0.note_key(keyspace, key.as_ref()));
         self.0.reader(keyspace).multi_get(keys)
+    }
+
+    /// As [`Keyspace::multi_get_from`].
+    pub fn multi_get_from(
+        &self,
+        keyspace: &Keyspace,
+        keys: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> Result<Vec<Option<Bytes>>> {
+        self.multi_get(keyspace, &Vec::from_iter(keys))
+    }
+
+    /// As [`Keyspace::expiry`].
+    pub fn expiry(&self, keyspace: &Keyspace, key: impl AsRef<[u8]>) -> Result<Option<Expiry>> {
+        let key = key.as_ref();
+        let reader = self.key_reader(keyspace, key);
+        let mut found = reader.resolve(key, None)?;
+        // A transaction's own operands get the expiry of the value under them only at its commit.
+        if found.exists && found.value_len.is_none() && reader.time.is_some() {
+            found = reader.resolve(key, Some(&mut Bytes::default()))?;
+        }
+        Ok(found.exists.then(|| Expiry::of(found.expires_at)))
     }
 
     /// As [`Keyspace::contains`].
@@ -91,29 +108,60 @@ impl<S: Source + ?Sized> ReadView<S> {
         self.0.reader(keyspace).approximate_len()
     }
 
+    /// As [`Keyspace::first`].
+    pub fn first(&self, keyspace: &Keyspace) -> Result<Option<(Bytes, Bytes)>> {
+        self.iter(keyspace).next().transpose()
+    }
+
+    /// As [`Keyspace::last`].
+    pub fn last(&self, keyspace: &Keyspace) -> Result<Option<(Bytes, Bytes)>> {
+        self.iter(keyspace).next_back().transpose()
+    }
+
+    /// As [`Keyspace::is_empty`].
+    pub fn is_empty(&self, keyspace: &Keyspace) -> Result<bool> {
+        Ok(self.iter(keyspace).keys().next().transpose()?.is_none())
+    }
+
     /// As [`Keyspace::iter`].
     pub fn iter(&self, keyspace: &Keyspace) -> Iter {
-        self.prefix(keyspace, [])
+        self.scan(keyspace, ..)
+    }
+
+    /// As [`Keyspace::scan`].
+    pub fn scan(&self, keyspace: &Keyspace, bounds: impl Into<Bounds>) -> Iter {
+        Iter::new(keyspace, self.start_scan(keyspace, bounds.into()))
     }
 
     /// As [`Keyspace::range`].
     pub fn range<K: AsRef<[u8]>>(&self, keyspace: &Keyspace, range: impl RangeBounds<K>) -> Iter {
-        Iter::new(keyspace, self.0.scan(keyspace, key_range(&range), &[]))
+        self.scan(keyspace, Bounds::of(range))
     }
 
     /// As [`Keyspace::prefix`].
     pub fn prefix(&self, keyspace: &Keyspace, prefix: impl AsRef<[u8]>) -> Iter {
-        let prefix = prefix.as_ref();
-        Iter::new(keyspace, self.0.scan(keyspace, KeyRange::prefix(prefix), prefix))
+        self.scan(keyspace, Bounds::prefix(prefix))
     }
 
     /// As [`Keyspace::cursor`].
     pub fn cursor(&self, keyspace: &Keyspace) -> Cursor {
-        Cursor::new(keyspace, self.0.scan(keyspace, KeyRange::all(), &[]))
+        self.cursor_in(keyspace, ..)
+    }
+
+    /// As [`Keyspace::cursor_in`].
+    pub fn cursor_in(&self, keyspace: &Keyspace, bounds: impl Into<Bounds>) -> Cursor {
+        Cursor::new(keyspace, self.start_scan(keyspace, bounds.into()))
+    }
+
+    fn start_scan(&self, keyspace: &Keyspace, bounds: Bounds) -> Scan {
+        let prefix = bounds.shared_prefix();
+        let mut scan = self.0.reader(keyspace).scan(bounds.0, prefix);
+        self.0.note_scan(keyspace, &mut scan);
+        scan
     }
 
     #[inline]
-    fn key_reader<'a>(&self, keyspace: &'a Keyspace, key: &[u8]) -> Reader<'a> {
+    pub(super) fn key_reader<'a>(&self, keyspace: &'a Keyspace, key: &[u8]) -> Reader<'a> {
         self.0.note_key(keyspace, key);
         self.0.reader(keyspace)
     }

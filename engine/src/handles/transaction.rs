@@ -1,26 +1,29 @@
 use std::fmt;
 use std::ops::RangeBounds;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, SystemTime};
 
-use seekless_sstable::KeyRange;
+use seekless_sstable::Kind;
 
 use super::read_view::{ReadView, Source};
 use super::snapshot::OpenSnapshot;
 use crate::base::sync::Mutex;
 use crate::catalog::SnapshotKind;
 use crate::db::{Engine, Role};
-use crate::read::{FixedTime, KeyspaceReads, ReadSet, Reader, Scan};
-use crate::write::{Op, Overlay};
-use crate::{Batch, Durability, Keyspace, Result};
+use crate::read::{Beginning, FixedTime, ReadSet, Reader, Scan, Trail};
+use crate::write::{BatchMark, Hold, Op, OverlayStack};
+use crate::{Batch, Durability, Error, Expiry, Keyspace, Result};
 
 /// An optimistic, serializable transaction across keyspaces.
 ///
 /// It reads the instant at which it began, under its own writes, and keeps no writer waiting. Its
-/// reads repeat, since for it no key expires meanwhile. Its commit fails with [`Conflict`](crate::Error::Conflict)
-/// if anything that it read has since been written, has expired, or was changed by a compaction
-/// filter. A scan counts as a read of its whole range, and a cursor of its whole keyspace.
-/// Dropping it discards it. [`Db::transact`](crate::Db::transact) retries for you.
+/// reads are those of every [`ReadView`], and they repeat, since for it no key expires meanwhile.
+///
+/// Its commit fails with [`Error::Conflict`] if anything that it read has since been written, has
+/// expired, or was changed by a compaction filter. A scan or a cursor has read the keys from where
+/// it started to the last row that it gave. Dropping a transaction discards it.
+/// [`Db::transact`](crate::Db::transact) retries for you.
 ///
 #[doc = example!()]
 /// let mut tx = db.transaction();
@@ -35,33 +38,26 @@ pub type Transaction = ReadView<TransactionSource>;
 pub struct TransactionSource {
     snapshot: OpenSnapshot,
     time: Arc<FixedTime>,
+    /// Set if it began with all other writers held off.
+    exclusive: Option<Arc<Beginning>>,
     batch: Batch,
-    overlay: Mutex<Overlay>,
-    reads: Mutex<ReadSet>,
+    durability: Durability,
+    overlays: Mutex<OverlayStack>,
+    /// Its scans add to these as they move.
+    reads: Arc<Mutex<ReadSet>>,
+    /// The ids of the savepoints that it can roll back to, in rising order.
+    savepoints: Vec<u64>,
 }
 
-impl Transaction {
-    pub(super) fn new(engine: &Arc<Engine>) -> Self {
-        let begin = || {
-            (
-                OpenSnapshot::new(engine.clone(), SnapshotKind::Transaction),
-                engine.store.clock().now(),
-            )
-        };
-        let (snapshot, now) = match engine.role() {
-            Ok(Role::Writer(writer)) => writer.commits_in_flight.between(begin),
-            _ => begin(),
-        };
-        let time = FixedTime::new(now);
-        Self(TransactionSource {
-            reads: Mutex::new(ReadSet::new(snapshot.seq, time.clone())),
-            snapshot,
-            time,
-            batch: Batch::new(engine.clone()),
-            overlay: Mutex::default(),
-        })
-    }
+/// A point in a [`Transaction`] that it can [roll back to](Transaction::rollback_to).
+#[derive(Clone, Debug)]
+pub struct Savepoint {
+    id: u64,
+    mark: BatchMark,
+}
 
+/// Writes.
+impl Transaction {
     /// As [`Keyspace::put`].
     pub fn put(&mut self, keyspace: &Keyspace, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
         self.0.batch.put(keyspace, key, value);
@@ -84,6 +80,31 @@ impl Transaction {
         self.0.batch.push(keyspace, &op);
     }
 
+    /// As [`Keyspace::put_until`].
+    pub fn put_until(
+        &mut self,
+        keyspace: &Keyspace,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+        time: SystemTime,
+    ) {
+        self.0.batch.put_until(keyspace, key, value, time);
+    }
+
+    /// As [`Keyspace::set_expiry`]. It reads the key, and so can conflict.
+    pub fn set_expiry(
+        &mut self,
+        keyspace: &Keyspace,
+        key: impl AsRef<[u8]>,
+        expiry: Expiry,
+    ) -> Result<bool> {
+        let Some(value) = self.get(keyspace, &key)? else {
+            return Ok(false);
+        };
+        self.put_with_expiry(keyspace, key.as_ref(), &value, expiry);
+        Ok(true)
+    }
+
     /// As [`Keyspace::merge`].
     pub fn merge(&mut self, keyspace: &Keyspace, key: impl AsRef<[u8]>, operand: impl AsRef<[u8]>) {
         self.0.batch.merge(keyspace, key, operand);
@@ -103,31 +124,160 @@ impl Transaction {
         self.0.batch.delete_range(keyspace, range);
     }
 
-    /// Commits with the database's durability. After [`Conflict`](crate::Error::Conflict), nothing was written.
+    pub(super) fn put_with_expiry(
+        &mut self,
+        keyspace: &Keyspace,
+        key: &[u8],
+        value: &[u8],
+        expiry: Expiry,
+    ) {
+        self.0.batch.push(keyspace, &Op::put(keyspace.id(), key, value, expiry.timestamp()));
+    }
+}
+
+/// Committing and undoing.
+impl Transaction {
+    /// Marks the writes so far, to [roll back to](Self::rollback_to).
+    ///
+    #[doc = example!()]
+    /// let mut tx = db.transaction();
+    /// tx.put(&db, "order", "placed");
+    /// let placed = tx.savepoint();
+    /// tx.put(&db, "gift", "wrapped");
+    /// tx.rollback_to(&placed)?;
+    /// tx.commit()?;
+    /// assert!(db.contains("order")? && !db.contains("gift")?);
+    #[doc = end!()]
+    #[must_use = "only a savepoint that is kept can be rolled back to"]
+    pub fn savepoint(&mut self) -> Savepoint {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let id = NEXT_ID.fetch_add(1, Relaxed);
+        let mark = self.0.batch.writes.mark();
+        self.0.savepoints.push(id);
+        self.0.overlays.lock().note_savepoint(mark.record_bytes);
+        Savepoint { id, mark }
+    }
+
+    /// Undoes the writes since `savepoint`, including any that was past a limit. What was read since
+    /// can still conflict, for it may have decided the rollback.
+    ///
+    /// The savepoint can be used again. Later ones, and those of other transactions, are refused.
+    pub fn rollback_to(&mut self, savepoint: &Savepoint) -> Result<()> {
+        let source = &mut self.0;
+        source.batch.engine.store.status.check_not_inherited()?;
+        let place = source.savepoints.binary_search(&savepoint.id).map_err(|_| {
+            Error::invalid("the savepoint is of another transaction, or a rollback has undone it")
+        })?;
+        source.savepoints.truncate(place + 1);
+
+        let kept_bytes = savepoint.mark.record_bytes;
+        let revived = Op::all_in(&source.batch.writes.record[kept_bytes..]).map(|op| match op {
+            Op::Row(id, key, _) => (id, Some(key)),
+            Op::DeleteRange(id, _) => (id, None),
+        });
+        source.reads.lock().note_own_change(revived);
+        source.overlays.lock().roll_back(kept_bytes);
+        source.batch.writes.rewind(&savepoint.mark);
+        Ok(())
+    }
+
+    /// Discards the transaction, as dropping it does.
+    ///
+    #[doc = example!()]
+    /// let mut tx = db.transaction();
+    /// tx.put(&db, "draft", "");
+    /// tx.rollback();
+    /// assert!(db.is_empty()?);
+    #[doc = end!()]
+    pub fn rollback(self) {}
+
+    /// Sets what the commit must survive, in place of the database's durability. It serves within
+    /// [`Db::transact`](crate::Db::transact), which commits for you.
+    ///
+    #[doc = example!()]
+    /// db.transact(|tx| {
+    ///     tx.set_durability(seekless::Durability::ProcessCrash);
+    ///     tx.put(&db, "last seen", "now");
+    ///     Ok::<_, seekless::Error>(())
+    /// })?;
+    #[doc = end!()]
+    pub fn set_durability(&mut self, durability: Durability) {
+        self.0.durability = durability;
+    }
+
+    /// Commits. After [`Error::Conflict`], nothing was written.
     pub fn commit(self) -> Result<()> {
-        let durability = self.0.batch.engine.store.options.durability;
-        self.commit_with(durability)
+        self.commit_under(None).0
     }
 
     /// Commits with `durability`.
-    pub fn commit_with(self, durability: Durability) -> Result<()> {
-        let Batch { engine, writes } = &self.0.batch;
-        writes.check()?;
-        engine.store.status.check_not_inherited()?;
+    pub fn commit_with(mut self, durability: Durability) -> Result<()> {
+        self.set_durability(durability);
+        self.commit()
+    }
+
+    /// Also returns what it read, for another attempt to hold.
+    pub(super) fn commit_under(
+        self,
+        hold: Option<&Hold<'_>>,
+    ) -> (Result<()>, Option<Arc<ReadSet>>) {
+        let TransactionSource { batch: Batch { engine, writes }, durability, exclusive, .. } =
+            &self.0;
+        let checked = writes.check().and_then(|()| engine.store.status.check_not_inherited());
         // With no writes, it takes its place in the order at the instant that it read.
-        if writes.count == 0 {
-            return Ok(());
+        if checked.is_err() || writes.count == 0 {
+            return (checked, None);
         }
-        engine.writer()?.commit_transaction(self.0.reads.into_inner(), writes, durability)
+        let mut reads = self.0.reads.lock().take();
+        reads.sort();
+        let reads = Arc::new(reads);
+        let outcome = engine.writer().and_then(|writer| {
+            writer.commit_transaction(&reads, writes, *durability, hold, exclusive.as_ref())
+        });
+        (outcome, Some(reads))
+    }
+
+    /// `is_exclusive` says that the caller holds all other writers off.
+    pub(super) fn begin(engine: &Arc<Engine>, is_exclusive: bool) -> Self {
+        let begin = |shared: &mut Weak<Beginning>| {
+            let mut snapshot = OpenSnapshot::new(engine.clone(), SnapshotKind::Transaction);
+            let mut beginning = shared.upgrade().filter(|it| it.seq == snapshot.seq);
+            let now = beginning.as_ref().map_or_else(|| engine.store.clock().now(), |it| it.now);
+            if let Some(beginning) = &beginning {
+                snapshot.pinned.extend(beginning.pinned.clone());
+            } else if is_exclusive {
+                let pinned = snapshot.pinned.clone();
+                let own = beginning.insert(Arc::new(Beginning { seq: snapshot.seq, now, pinned }));
+                *shared = Arc::downgrade(own);
+            }
+            ((snapshot, beginning.filter(|_| is_exclusive)), now)
+        };
+        let ((snapshot, exclusive), now) = match engine.role() {
+            Ok(Role::Writer(writer)) => writer.commits_in_flight.between(begin),
+            _ => begin(&mut Weak::new()),
+        };
+        let time = FixedTime::new(now);
+        Self(TransactionSource {
+            reads: Arc::new(Mutex::new(ReadSet::new(snapshot.seq, time.clone()))),
+            snapshot,
+            time,
+            exclusive,
+            batch: Batch::new(engine.clone()),
+            durability: engine.store.options.durability,
+            overlays: Mutex::default(),
+            savepoints: Vec::new(),
+        })
     }
 }
 
 impl TransactionSource {
-    fn note_read(&self, keyspace: &Keyspace, add: impl FnOnce(&mut KeyspaceReads)) {
-        // A keyspace of another database fails the read itself.
-        if keyspace.check_belongs_to(&self.batch.engine).is_ok() {
-            add(self.reads.lock().of(&keyspace.state, self.snapshot.pinned.get(&keyspace.id())));
-        }
+    /// A keyspace of another database fails the read itself, and is no part of the read set.
+    fn is_ours(&self, keyspace: &Keyspace) -> bool {
+        keyspace.check_belongs_to(&self.batch.engine).is_ok()
+    }
+
+    fn place_of(&self, keyspace: &Keyspace, reads: &mut ReadSet) -> usize {
+        reads.place_of(&keyspace.state, self.snapshot.pinned.get(&keyspace.id()))
     }
 }
 
@@ -135,16 +285,42 @@ impl TransactionSource {
 impl Source for TransactionSource {
     fn reader<'a>(&self, keyspace: &'a Keyspace) -> Reader<'a> {
         let reader = Reader { time: Some(self.time.clone()), ..self.snapshot.reader(keyspace) };
-        self.overlay.lock().over(&self.batch.writes.record, reader)
+        let record = &self.batch.writes.record;
+        if record.is_empty() || reader.view.check().is_err() {
+            return reader;
+        }
+        let mut overlays = self.overlays.lock();
+        let unapplied = &record[overlays.applied_bytes()..];
+        if !unapplied.is_empty() {
+            self.reads.lock().note_own_change(Op::all_in(unapplied).filter_map(|op| match op {
+                Op::Row(id, key, version) if version.kind != Kind::Delete => Some((id, Some(key))),
+                _ => None,
+            }));
+        }
+        overlays.over(record, reader)
     }
 
     fn note_key(&self, keyspace: &Keyspace, key: &[u8]) {
-        self.note_read(keyspace, |reads| reads.keys.push(key.into()));
+        if self.is_ours(keyspace) {
+            let mut reads = self.reads.lock();
+            let place = self.place_of(keyspace, &mut reads);
+            reads.add_key(place, key);
+        }
     }
 
-    fn scan(&self, keyspace: &Keyspace, range: KeyRange, prefix: &[u8]) -> Scan {
-        self.note_read(keyspace, |reads| reads.ranges.push(range.clone()));
-        self.reader(keyspace).scan(range, prefix.into())
+    fn note_scan(&self, keyspace: &Keyspace, scan: &mut Scan) {
+        if self.is_ours(keyspace) {
+            scan.leave_trail(Trail::new(&self.reads, |reads| self.place_of(keyspace, reads)));
+        }
+    }
+}
+
+impl Drop for TransactionSource {
+    fn drop(&mut self) {
+        // A cursor that lives on must not keep the reads, nor go on adding to them.
+        if Arc::strong_count(&self.reads) > 1 && !self.batch.engine.store.status.is_inherited() {
+            self.reads.lock().take();
+        }
     }
 }
 

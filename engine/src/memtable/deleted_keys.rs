@@ -25,6 +25,16 @@ impl DeletedKeys {
         self.size_bytes
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.ranges.is_empty()
+    }
+
+    /// The deleted keys around `key`, if it is one of them.
+    pub fn around(&self, key: &[u8]) -> Option<KeyRange> {
+        let (start, end) = self.ranges.range::<[u8], _>((Unbounded, Included(key))).next_back()?;
+        end.is_after(key).then(|| KeyRange { start: start.clone(), end: end.clone() })
+    }
+
     /// Adds `range`, and returns the parts of it that were not deleted already, in order.
     pub fn delete(&mut self, range: &KeyRange) -> Vec<KeyRange> {
         self.deletes += 1;

@@ -4,14 +4,26 @@
 //! take a sync. Later writes become visible after it. But expiry and compaction filters change rows
 //! with no write, and so can overtake it. A transaction that began then would see the change and
 //! not the commit, though the commit came first. In just that case, beginning one waits.
+//!
+//! An exclusive transaction must not conflict, however long it runs and whatever expires. It takes
+//! its place in the order at its [`Beginning`], and those that begin while it runs share that.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
 
-use seekless_sstable::Timestamp;
+use seekless_sstable::{Seq, Timestamp};
 
 use super::FixedTime;
 use crate::base::sync::{Condvar, Mutex};
-use crate::catalog::KeyspaceState;
+use crate::catalog::{KeyspaceId, KeyspaceState, View};
+
+/// What an exclusive transaction saw as it began.
+pub(crate) struct Beginning {
+    pub seq: Seq,
+    pub now: Timestamp,
+    /// The views of the keyspaces whose rows can change with no write.
+    pub pinned: BTreeMap<KeyspaceId, Arc<View>>,
+}
 
 /// What a commit relies on that can change with no write.
 pub(crate) struct Premises {
@@ -34,8 +46,14 @@ impl Premises {
 
 #[derive(Default)]
 pub(crate) struct CommitsInFlight {
-    premises: Mutex<Vec<Arc<Premises>>>,
+    state: Mutex<State>,
     landed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    premises: Vec<Arc<Premises>>,
+    exclusive: Weak<Beginning>,
 }
 
 impl CommitsInFlight {
@@ -45,16 +63,20 @@ impl CommitsInFlight {
             return commit();
         };
         let flight = Flight { commits: self, premises: Arc::new(premises) };
-        self.premises.lock().push(flight.premises.clone());
+        self.state.lock().premises.push(flight.premises.clone());
         commit()
     }
 
     /// Calls `begin`, which takes a snapshot and then the time, until nothing has overtaken a commit.
-    pub fn between<T>(&self, mut begin: impl FnMut() -> (T, Timestamp)) -> (T, Timestamp) {
-        let mut in_flight = self.premises.lock();
+    /// It is given the beginning of any exclusive transaction that is running, to share or replace.
+    pub fn between<T>(
+        &self,
+        mut begin: impl FnMut(&mut Weak<Beginning>) -> (T, Timestamp),
+    ) -> (T, Timestamp) {
+        let mut in_flight = self.state.lock();
         loop {
-            let (snapshot, now) = begin();
-            if in_flight.iter().all(|premises| premises.hold_at(now)) {
+            let (snapshot, now) = begin(&mut in_flight.exclusive);
+            if in_flight.premises.iter().all(|premises| premises.hold_at(now)) {
                 return (snapshot, now);
             }
             drop(snapshot);
@@ -71,7 +93,7 @@ struct Flight<'a> {
 
 impl Drop for Flight<'_> {
     fn drop(&mut self) {
-        self.commits.premises.lock().retain(|other| !Arc::ptr_eq(other, &self.premises));
+        self.commits.state.lock().premises.retain(|other| !Arc::ptr_eq(other, &self.premises));
         self.commits.landed.notify_all();
     }
 }

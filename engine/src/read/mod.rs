@@ -10,6 +10,7 @@ mod cover_cache;
 mod early;
 mod explain;
 mod in_flight;
+mod key_set;
 mod len;
 mod lookup;
 mod merging;
@@ -19,6 +20,7 @@ mod resolve;
 mod run_cursor;
 mod scan;
 mod time;
+mod trail;
 mod values_ahead;
 mod written_since;
 
@@ -29,12 +31,14 @@ use seekless_sstable::{Bytes, KeyRange, Seq, Timestamp};
 
 pub(crate) use early::EarlyRead;
 pub use explain::{Explanation, Outcome, Place, Step};
-pub(crate) use in_flight::{CommitsInFlight, Premises};
+pub(crate) use in_flight::{Beginning, CommitsInFlight, Premises};
+pub(crate) use key_set::KeySet;
 pub(crate) use merging::MergingCursor;
-pub(crate) use read_set::{KeyspaceReads, ReadSet};
+pub(crate) use read_set::ReadSet;
 pub(crate) use run_cursor::RunCursor;
 pub(crate) use scan::Scan;
 pub(crate) use time::{FIRST_UNCOMMITTED_SEQ, FixedTime};
+pub(crate) use trail::Trail;
 
 use crate::base::limits::check_key;
 use crate::catalog::{KeyspaceState, Store, View};

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use seekless_sstable::{Bytes, KeyRange, Seq};
 
-use super::{FixedTime, Premises, Reader, written_since};
+use super::{FixedTime, KeySet, Premises, Reader, written_since};
 use crate::Result;
 use crate::catalog::{KeyspaceId, KeyspaceState, Store, View};
+use crate::memtable::DeletedKeys;
 
 /// Looking up more keys than this takes longer than the write that it would hold up.
 const MAX_QUICK_KEYS: usize = 16;
@@ -15,72 +16,83 @@ pub(crate) struct ReadSet {
     /// The instant that was read. A snapshot must hold it.
     pub seq: Seq,
     pub time: Arc<FixedTime>,
-    keyspaces: Vec<KeyspaceReads>,
+    pub(super) keyspaces: Vec<KeyspaceReads>,
+    /// It rises whenever the transaction's own writes change what a new scan would find.
+    pub(super) version: u64,
 }
 
-pub(crate) struct KeyspaceReads {
+pub(super) struct KeyspaceReads {
     keyspace: Arc<KeyspaceState>,
     /// The view that was read, if a compaction can change rows in it.
     pinned: Option<Arc<View>>,
-    pub keys: Vec<Bytes>,
-    pub ranges: Vec<KeyRange>,
+    pub read: KeySet,
+    /// Stretches in which scans have passed many dead rows, and found no live one.
+    pub dead: DeletedKeys,
 }
 
 impl ReadSet {
     pub fn new(seq: Seq, time: Arc<FixedTime>) -> Self {
-        Self { seq, time, keyspaces: Vec::new() }
+        Self { seq, time, keyspaces: Vec::new(), version: 0 }
     }
 
-    /// The reads of `keyspace`, to add to.
-    pub fn of(
-        &mut self,
-        keyspace: &Arc<KeyspaceState>,
-        pinned: Option<&Arc<View>>,
-    ) -> &mut KeyspaceReads {
-        match self.keyspaces.iter().position(|reads| Arc::ptr_eq(&reads.keyspace, keyspace)) {
-            Some(place) => &mut self.keyspaces[place],
-            None => self.keyspaces.push_mut(KeyspaceReads {
+    /// The place of `keyspace` among those that were read. It is added if it is new.
+    pub fn place_of(&mut self, keyspace: &Arc<KeyspaceState>, pinned: Option<&Arc<View>>) -> usize {
+        let known = self.keyspaces.iter().position(|reads| Arc::ptr_eq(&reads.keyspace, keyspace));
+        known.unwrap_or_else(|| {
+            self.keyspaces.push(KeyspaceReads {
                 keyspace: keyspace.clone(),
                 pinned: pinned.cloned(),
-                keys: Vec::new(),
-                ranges: Vec::new(),
-            }),
+                read: KeySet::default(),
+                dead: DeletedKeys::default(),
+            });
+            self.keyspaces.len() - 1
+        })
+    }
+
+    pub fn add_key(&mut self, place: usize, key: &[u8]) {
+        self.keyspaces[place].read.keys.push(key.into());
+    }
+
+    /// Hears that the transaction has written or undone something. Each of the `revived` may now
+    /// have a value: a key, or with `None` any key of its keyspace.
+    pub fn note_own_change<'a>(
+        &mut self,
+        revived: impl Iterator<Item = (KeyspaceId, Option<&'a [u8]>)>,
+    ) {
+        self.version += 1;
+        if self.keyspaces.iter().all(|reads| reads.dead.is_empty()) {
+            return;
+        }
+        for (id, key) in revived {
+            for reads in self.keyspaces.iter_mut().filter(|reads| reads.keyspace.id == id) {
+                match key {
+                    Some(key) => reads.dead.write(key),
+                    None => reads.dead = DeletedKeys::default(),
+                }
+            }
         }
     }
 
-    /// Sorts the keys and joins the ranges, so that nothing is checked twice. The questions below
-    /// rely on it.
+    /// Moves the reads out. Scans that are still open add nothing afterwards.
+    pub fn take(&mut self) -> Self {
+        Self { keyspaces: std::mem::take(&mut self.keyspaces), time: self.time.clone(), ..*self }
+    }
+
+    /// The questions below rely on this, and it keeps anything from being checked twice.
     pub fn sort(&mut self) {
-        for KeyspaceReads { keys, ranges, .. } in &mut self.keyspaces {
-            keys.sort_unstable();
-            keys.dedup();
-            ranges.retain(|range| !range.is_empty());
-            ranges.sort_unstable_by(|a, b| a.start.cmp(&b.start));
-            ranges.dedup_by(|next, joined| {
-                let overlaps = joined.overlaps(next);
-                if overlaps {
-                    *joined = joined.hull(next);
-                }
-                overlaps
-            });
-        }
+        self.keyspaces.iter_mut().for_each(|reads| reads.read.sort());
+    }
+
+    pub fn by_keyspace(&self) -> impl Iterator<Item = (KeyspaceId, &KeySet)> {
+        self.keyspaces.iter().map(|reads| (reads.keyspace.id, &reads.read))
     }
 
     pub fn has_key(&self, keyspace: KeyspaceId, key: &[u8]) -> bool {
-        self.keyspaces.iter().filter(|reads| reads.keyspace.id == keyspace).any(|reads| {
-            reads.keys.binary_search_by(|read| read[..].cmp(key)).is_ok()
-                || reads.first_range_ending_after(key).is_some_and(|range| range.contains(key))
-        })
+        self.by_keyspace().any(|(id, read)| id == keyspace && read.has_key(key))
     }
 
     pub fn overlaps(&self, keyspace: KeyspaceId, range: &KeyRange) -> bool {
-        self.keyspaces.iter().filter(|reads| reads.keyspace.id == keyspace).any(|reads| {
-            let first_key = reads.keys.get(reads.keys.partition_point(|key| *key < range.start));
-            first_key.is_some_and(|key| range.contains(key))
-                || reads
-                    .first_range_ending_after(&range.start)
-                    .is_some_and(|read| read.overlaps(range))
-        })
+        self.by_keyspace().any(|(id, read)| id == keyspace && read.overlaps_range(range))
     }
 
     /// Whether [`is_overwritten`](Self::is_overwritten) and [`is_changed_by_filter`](Self::is_changed_by_filter)
@@ -88,8 +100,8 @@ impl ReadSet {
     pub fn is_quick_to_check(&self) -> bool {
         self.keyspaces.iter().all(|reads| {
             let view = reads.keyspace.view();
-            reads.ranges.is_empty()
-                && reads.keys.len() <= MAX_QUICK_KEYS
+            reads.read.ranges.is_empty()
+                && reads.read.keys.len() <= MAX_QUICK_KEYS
                 && view.tree.runs.iter().all(|run| run.max_seq <= self.seq)
                 && reads
                     .pinned
@@ -106,12 +118,12 @@ impl ReadSet {
     pub fn is_overwritten(&self) -> Result<bool> {
         for reads in &self.keyspaces {
             let view = reads.keyspace.view();
-            for key in &reads.keys {
+            for key in &reads.read.keys {
                 if written_since::key(key, self.seq, view.levels())? {
                     return Ok(true);
                 }
             }
-            for range in &reads.ranges {
+            for range in &reads.read.ranges {
                 if written_since::range(range, self.seq, view.levels())? {
                     return Ok(true);
                 }
@@ -146,23 +158,19 @@ impl ReadSet {
 }
 
 impl KeyspaceReads {
-    fn first_range_ending_after(&self, key: &[u8]) -> Option<&KeyRange> {
-        self.ranges.get(self.ranges.partition_point(|range| !range.end.is_after(key)))
-    }
-
     /// Whether two readers find the same for each key and range.
     fn are_alike<'a>(
         &self,
         then: impl Fn() -> Reader<'a>,
         now: impl Fn() -> Reader<'a>,
     ) -> Result<bool> {
-        for key in &self.keys {
+        for key in &self.read.keys {
             if then().get(key)? != now().get(key)? {
                 return Ok(false);
             }
         }
         let Reader { store, keyspace, .. } = now();
-        for range in &self.ranges {
+        for range in &self.read.ranges {
             let mut old = then().scan(range.clone(), Bytes::default());
             let mut new = now().scan(range.clone(), Bytes::default());
             loop {

@@ -9,13 +9,13 @@
 use std::sync::Arc;
 
 use seekless_sstable::key::{compare, successor};
-use seekless_sstable::{Bytes, KeyRange, Seq, Timestamp, ValueFile};
+use seekless_sstable::{Bytes, End, KeyRange, Seq, Timestamp, ValueFile};
 
 use super::ahead::RowsAhead;
 use super::cover_cache::CoverCache;
 use super::resolve::Resolver;
 use super::values_ahead::ValuesAhead;
-use super::{FixedTime, MergingCursor, ReadTime};
+use super::{FixedTime, MergingCursor, ReadTime, Trail};
 use crate::catalog::{Cover, DeadRows, KeyspaceState, Store, View};
 use crate::{Error, Result};
 
@@ -57,6 +57,8 @@ pub(crate) struct Scan {
     has_inputs: bool,
     /// `None` if there are no range deletes.
     covers: Option<Box<CoverCache>>,
+    /// Only a transaction's scan has one.
+    trail: Option<Box<Trail>>,
     position: Position,
     ahead: RowsAhead,
     values_ahead: ValuesAhead,
@@ -83,6 +85,7 @@ impl Scan {
             prefix,
             merged: MergingCursor::default(),
             has_inputs: false,
+            trail: None,
             position: Position::Unplaced,
             ahead: RowsAhead::default(),
             values_ahead: ValuesAhead::default(),
@@ -102,7 +105,13 @@ impl Scan {
             self.prefix.clone(),
         );
         scan.reads_values = self.reads_values;
+        scan.trail = self.trail.as_ref().map(|trail| Box::new(trail.restarted()));
         scan
+    }
+
+    /// Makes it tell a transaction what it reads.
+    pub fn leave_trail(&mut self, trail: Trail) {
+        self.trail = Some(Box::new(trail));
     }
 
     /// Makes it read no more values. From here on, only the key of a row means anything.
@@ -151,7 +160,7 @@ impl Scan {
     }
 
     /// Moves to the first row at or after `key` if `forward`, or else to the last row before it.
-    /// With no key, it starts from that end of the range.
+    /// With no key, or one that lies before the range in that direction, it starts from that end.
     pub fn seek(
         &mut self,
         store: &Store,
@@ -162,16 +171,41 @@ impl Scan {
         self.position = Position::OnRow;
         self.ahead.restart();
         self.values_ahead = ValuesAhead::default();
-        self.try_seek(store, keyspace, key, forward).unwrap_or_else(|error| self.fail(error))
+        let KeyRange { start, end } = &self.range;
+        let key = key.filter(|key| if forward { *key > &start[..] } else { end.is_after(key) });
+        if let Some(trail) = &mut self.trail {
+            trail.start(match key {
+                Some(key) if forward => KeyRange { start: key.into(), end: end.clone() },
+                Some(key) => KeyRange { start: start.clone(), end: End::Before(key.into()) },
+                None => self.range.clone(),
+            });
+        }
+        let on_row =
+            self.try_seek(store, keyspace, key, forward).unwrap_or_else(|error| self.fail(error));
+        if self.trail.is_some() {
+            self.extend_trail(forward);
+        }
+        on_row
     }
 
     /// Moves to the next row if `forward`, or else to the row before.
     #[inline(always)]
     pub fn step(&mut self, store: &Store, keyspace: &KeyspaceState, forward: bool) -> bool {
-        if self.merged.is_forward() == forward && self.ahead.step() {
-            return true;
+        let on_row = (self.merged.is_forward() == forward && self.ahead.step())
+            || self.step_cursor(store, keyspace, forward);
+        if self.trail.is_some() {
+            self.extend_trail(forward);
         }
-        self.step_cursor(store, keyspace, forward)
+        on_row
+    }
+
+    /// After a failure, it may have read anything up to the edge of the range.
+    #[inline(never)]
+    fn extend_trail(&mut self, forward: bool) {
+        if let Some(mut trail) = self.trail.take() {
+            trail.reach(self.is_on_row().then(|| self.row().0), &self.range, forward);
+            self.trail = Some(trail);
+        }
     }
 
     #[inline(never)]
@@ -264,7 +298,18 @@ impl Scan {
             }
         };
         let mut passed = DeadRows::default();
+        let forward = self.merged.is_forward();
         loop {
+            if let Some(trail) = &mut self.trail
+                && let KeyState::Dead | KeyState::Covered { .. } = state
+                && let Some(dead) =
+                    self.merged.newest().and_then(|it| trail.pass(it.key(), forward))
+            {
+                self.merged
+                    .seek(if forward { dead.end.key() } else { Some(&dead.start) }, forward)?;
+                state = self.resolve_key(store)?;
+                continue;
+            }
             match (state, self.merged.newest()) {
                 (KeyState::Live, _) => break,
                 (KeyState::PastEnd, _) | (_, None) => {
@@ -283,6 +328,10 @@ impl Scan {
                 }
             }
             state = self.resolve_key(store)?;
+        }
+        if let Some(trail) = &mut self.trail {
+            let live = self.merged.newest().filter(|_| matches!(state, KeyState::Live));
+            trail.end_passing(live.map(|newest| newest.key()), &self.range, forward);
         }
         if passed.is_worth_reporting() {
             passed.report(store, keyspace);

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::{Effect, Op};
 use crate::base::limits::{MAX_BATCH_BYTES, check_size};
-use crate::catalog::KeyspaceState;
+use crate::catalog::{KeyspaceId, KeyspaceState};
 use crate::{Error, Result};
 
 /// The writes of a batch or a transaction, already encoded as their log record.
@@ -20,6 +20,18 @@ pub(crate) struct WriteBatch {
     pub(super) effect: Effect,
     /// Why the first bad write was refused. The commit then fails with it.
     refusal: Option<Error>,
+}
+
+/// What a [`WriteBatch`] held at one moment.
+#[derive(Clone, Debug)]
+pub(crate) struct BatchMark {
+    pub record_bytes: usize,
+    saved_bytes: usize,
+    count: usize,
+    keyspaces: SmallVec<[KeyspaceId; 2]>,
+    has_merges: bool,
+    effect: Effect,
+    is_refused: bool,
 }
 
 impl WriteBatch {
@@ -50,6 +62,29 @@ impl WriteBatch {
     /// What counts towards the limit: the size of the record, with no value compressed.
     pub fn size_bytes(&self) -> usize {
         self.record.len() + self.saved_bytes
+    }
+
+    pub fn mark(&self) -> BatchMark {
+        BatchMark {
+            record_bytes: self.record.len(),
+            saved_bytes: self.saved_bytes,
+            count: self.count,
+            keyspaces: self.keyspaces.iter().map(|keyspace| keyspace.id).collect(),
+            has_merges: self.has_merges,
+            effect: self.effect,
+            is_refused: self.refusal.is_some(),
+        }
+    }
+
+    /// Undoes all that was pushed or refused since `mark`.
+    pub fn rewind(&mut self, mark: &BatchMark) {
+        self.record.truncate(mark.record_bytes);
+        self.saved_bytes = mark.saved_bytes;
+        self.count = mark.count;
+        self.keyspaces.retain(|keyspace| mark.keyspaces.binary_search(&keyspace.id).is_ok());
+        self.has_merges = mark.has_merges;
+        self.effect = mark.effect;
+        self.refusal.take_if(|_| !mark.is_refused);
     }
 
     pub fn refuse(&mut self, error: Error) {

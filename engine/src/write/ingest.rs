@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Writer;
+use super::{Op, Scope, Writer};
 use crate::Result;
 use crate::catalog::KeyspaceState;
 use crate::compaction::NewRun;
@@ -21,6 +21,13 @@ impl Writer {
         let has_memtables =
             || runs.iter().any(|(keyspace, _)| !keyspace.view().memtables.is_empty());
         let mut state = self.flush_and_lock(has_memtables)?;
+        let covered =
+            runs.iter().filter_map(|(to, run)| Some(Op::DeleteRange(to.id, run.range()?)));
+        self.wait_for_holds(&mut state, Scope::of_writes(covered))?;
+        // Others may have written during that wait.
+        if has_memtables() {
+            self.flush_locked(&mut state)?;
+        }
         // No crash may keep these tables and lose an earlier write.
         self.wal.sync_and_publish(state.memtables.last_seq)?;
 

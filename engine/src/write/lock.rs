@@ -7,8 +7,8 @@ use seekless_wal::Urgency;
 
 use super::{Effect, MergeReads, Op, Subscription, WriteBatch, Writer, WriterState};
 use crate::base::limits::{MAX_BATCH_BYTES, check_size};
-use crate::catalog::KeyspaceState;
-use crate::read::{FixedTime, Reader};
+use crate::catalog::{KeyspaceState, View};
+use crate::read::{Beginning, FixedTime, Reader};
 use crate::{Durability, Result};
 
 /// A larger record buffer is freed after use.
@@ -22,6 +22,8 @@ pub(super) struct LockedWriter<'a> {
     effect: Effect,
     /// The one time of all its reads, once one has needed it.
     time: Option<Arc<FixedTime>>,
+    /// Set if its writes take effect at an earlier moment, since which nothing has been written.
+    beginning: Option<Arc<Beginning>>,
     /// The subscriptions that were given a change, to wake once it is visible.
     notified: Vec<Arc<Subscription>>,
 }
@@ -34,7 +36,15 @@ impl<'a> LockedWriter<'a> {
         durability: Durability,
         effect: Effect,
     ) -> Self {
-        Self { writer, state, durability, effect, time: None, notified: Vec::new() }
+        Self {
+            writer,
+            state,
+            durability,
+            effect,
+            time: None,
+            beginning: None,
+            notified: Vec::new(),
+        }
     }
 
     #[inline]
@@ -50,7 +60,20 @@ impl<'a> LockedWriter<'a> {
         let reader = Reader::at(&self.writer.store, keyspace, self.state.memtables.last_seq);
         let reader = Reader { time: self.time.take(), ..reader }.at_one_time();
         self.time.clone_from(&reader.time);
-        reader
+        match self.beginning.as_ref().and_then(|beginning| beginning.pinned.get(&keyspace.id)) {
+            Some(pinned) => {
+                let mut view = View::clone(pinned);
+                view.settings = reader.view.settings.clone();
+                reader.through(Arc::new(view))
+            }
+            None => reader,
+        }
+    }
+
+    /// Makes its merges take effect at `beginning`, on values that may have expired since.
+    pub fn stand_at(&mut self, beginning: &Arc<Beginning>) {
+        self.time = Some(FixedTime::new(beginning.now));
+        self.beginning = Some(beginning.clone());
     }
 
     /// The time at which its writes take effect.

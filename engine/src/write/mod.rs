@@ -12,6 +12,7 @@ mod batch;
 mod conditional;
 mod flushing;
 mod folding;
+mod holds;
 mod ingest;
 mod lock;
 mod memtable_set;
@@ -28,10 +29,11 @@ use crossbeam_utils::CachePadded;
 use seekless_sstable::Seq;
 use seekless_wal::{Segment, Ticket};
 
-pub(crate) use batch::WriteBatch;
+pub(crate) use batch::{BatchMark, WriteBatch};
+pub(crate) use holds::{Hold, Scope};
 pub(crate) use memtable_set::MemtableSet;
 pub(crate) use op::Op;
-pub(crate) use overlay::Overlay;
+pub(crate) use overlay::{Overlay, OverlayStack};
 pub use watchers::Change;
 pub(crate) use watchers::{Subscription, Watchers};
 
@@ -44,6 +46,7 @@ use crate::{Durability, Result};
 use admission::{Credit, Effect, excuse_deletes};
 use conditional::Validation;
 use folding::MergeReads;
+use holds::HoldQueue;
 use lock::LockedWriter;
 use timer::Timer;
 use wal::Wal;
@@ -77,6 +80,7 @@ struct WriterState {
     age: Option<(u64, u32)>,
     /// The transactions that are checking their reads outside the lock.
     validations: Vec<Arc<Validation>>,
+    holds: HoldQueue,
     /// Room to encode a single write in.
     record: Vec<u8>,
 }
@@ -118,13 +122,18 @@ impl Writer {
         writer
     }
 
-    /// Makes one write, with the database's durability.
     #[inline]
-    pub fn write_one(&self, keyspace: &Arc<KeyspaceState>, op: &Op<'_>) -> Result<()> {
+    pub fn write_one(
+        &self,
+        keyspace: &Arc<KeyspaceState>,
+        op: &Op<'_>,
+        durability: Durability,
+    ) -> Result<()> {
         op.compressed(keyspace, |op| {
             self.admit(std::slice::from_ref(keyspace), op.max_encoded_len(), op.effect())?;
             let reads = MergeReads::of_op(&self.store, keyspace, op);
-            self.write(self.store.options.durability, op.effect(), |lock| {
+            let state = self.lock_unless_held(|| Scope::of_writes([op.clone()]))?;
+            self.write_locked(state, durability, op.effect(), |lock| {
                 lock.append_one(keyspace, op, &reads)
             })
         })
@@ -133,18 +142,29 @@ impl Writer {
     pub fn write_batch(&self, batch: &WriteBatch, durability: Durability) -> Result<()> {
         self.admit(&batch.keyspaces, batch.record.len(), batch.effect)?;
         let reads = MergeReads::of_batch(&self.store, batch);
-        self.write(durability, batch.effect, |lock| lock.append_batch(batch, &reads))
+        let state = self.lock_unless_held(|| Scope::of_writes(Op::all_in(&batch.record)))?;
+        self.write_locked(state, durability, batch.effect, |lock| lock.append_batch(batch, &reads))
     }
 
-    /// Runs `body` under the write lock. Returns once all that it wrote or could see is visible.
-    #[inline]
+    /// As [`write_locked`](Self::write_locked), for a `body` that changes no key and so minds no hold.
     fn write<T>(
         &self,
         durability: Durability,
         effect: Effect,
         body: impl FnOnce(&mut LockedWriter<'_>) -> Result<T>,
     ) -> Result<T> {
-        let mut state = self.lock()?;
+        self.write_locked(self.lock()?, durability, effect, body)
+    }
+
+    /// Runs `body` under the write lock. Returns once all that it wrote or could see is visible.
+    #[inline]
+    fn write_locked<T>(
+        &self,
+        mut state: MutexGuard<'_, WriterState>,
+        durability: Durability,
+        effect: Effect,
+        body: impl FnOnce(&mut LockedWriter<'_>) -> Result<T>,
+    ) -> Result<T> {
         excuse_deletes(self.make_room(&mut state), effect)?;
         let mut lock = LockedWriter::new(self, &mut state, durability, effect);
         let outcome = body(&mut lock);

@@ -7,7 +7,7 @@ use seekless_tests::{Outcome, Scratch, assert_fails, assert_holds, fill, small_b
 const _: () = {
     const fn owned<T: Send + std::fmt::Debug + 'static>() {}
     const fn shared<T: Send + Sync + Clone + std::fmt::Debug + 'static>() {}
-    shared::<(Db, Keyspace, Snapshot, Bytes, Error)>();
+    shared::<(Db, Keyspace, Snapshot, Live, Bounds, Savepoint, Bytes, Error)>();
     shared::<(Options, KeyspaceOptions, MergeOperator, Stats, Explanation, SalvageReport)>();
     owned::<(Batch, Transaction, Iter, Cursor, Ingest, BulkLoad, Watcher)>();
 };

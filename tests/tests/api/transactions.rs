@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use seekless::{Db, Durability, Error, KeyspaceOptions, MergeOperator, Result};
+use seekless::{Db, Durability, Error, KeyspaceOptions, MergeOperator, Result, Transaction};
 use seekless_tests::{Outcome, Scratch, assert_fails, key, number_in, rows, small_buffer};
 
 const THREADS: u64 = 4;
@@ -32,7 +32,7 @@ fn add_counter(db: &Db) -> Result<()> {
 
 #[test]
 fn no_update_is_lost_among_transactions_swaps_and_merges() -> Outcome {
-    let increment = |db: &Db, thread, round| match (thread + round) % 3 {
+    let increment = |db: &Db, thread, round| match (thread + round) % 4 {
         0 => db.merge("count", 1i64.to_le_bytes()),
         1 => db.transact(|tx| {
             let next = number_in(tx.get(db, "count")?) + 1;
@@ -40,6 +40,11 @@ fn no_update_is_lost_among_transactions_swaps_and_merges() -> Outcome {
             tx.put(db, "count", next.to_le_bytes());
             Ok(())
         }),
+        2 => {
+            let next =
+                |old: Option<&[u8]>| Some((number_in(old.map(Into::into)) + 1).to_le_bytes());
+            db.update("count", next).map(drop)
+        }
         _ => loop {
             let old = db.get("count")?;
             let next = (number_in(old.clone()) + 1).to_le_bytes();
@@ -147,4 +152,51 @@ fn a_failed_body_writes_nothing_and_a_pure_read_never_conflicts() -> Outcome {
     db.put("key", "")?;
     assert_fails!(writer.commit(), Conflict);
     Ok(reader.commit()?)
+}
+
+/// The rows are "b", "d" and "f". Each case has the keys from "a" to "g" that it has then read.
+#[test]
+fn a_scan_conflicts_on_just_the_part_that_it_has_read() -> Outcome {
+    type Read = fn(&Db, &Transaction) -> Result<Box<dyn std::any::Any>>;
+    let cases: [(&str, Read); 9] = [
+        ("", |db, tx| Ok(Box::new((tx.iter(db), tx.cursor(db))))),
+        ("ab", |db, tx| Ok(Box::new(tx.first(db)?))),
+        ("fg", |db, tx| Ok(Box::new(tx.last(db)?))),
+        ("abcd", |db, tx| Ok(Box::new(tx.iter(db).keys().nth(1)))),
+        ("cde", |db, tx| Ok(Box::new(tx.range(db, "c".."f").try_count()?))),
+        ("abfg", |db, tx| {
+            let mut iter = tx.iter(db);
+            Ok(Box::new((iter.next(), iter.next_back(), iter)))
+        }),
+        ("cdg", |db, tx| {
+            let mut cursor = tx.cursor(db);
+            cursor.seek("c")?;
+            cursor.seek("g")?;
+            Ok(Box::new(cursor))
+        }),
+        ("bcde", |db, tx| {
+            let mut cursor = tx.cursor(db);
+            cursor.seek_back("e")?;
+            cursor.prev()?;
+            Ok(Box::new(cursor))
+        }),
+        ("cd", |db, tx| Ok(Box::new(tx.cursor_in(db, "c"..).seek("a")?.is_some()))),
+    ];
+    let (_scratch, db) = Scratch::with_db(small_buffer())?;
+    for (read_keys, read) in cases {
+        for then in [Db::refresh, Db::flush] {
+            for written in ["a", "b", "c", "d", "e", "f", "g"] {
+                db.clear()?;
+                ["b", "d", "f"].iter().try_for_each(|key| db.put(key, ""))?;
+                then(&db)?;
+                let mut tx = db.transaction();
+                let _still_open = read(&db, &tx)?;
+                tx.put(&db, "outcome", "");
+                db.put(written, "")?;
+                let conflicted = matches!(tx.commit(), Err(Error::Conflict));
+                assert_eq!(conflicted, read_keys.contains(written), "{written} of {read_keys:?}");
+            }
+        }
+    }
+    Ok(())
 }

@@ -1,6 +1,8 @@
 //! Accounts in two keyspaces. Transfer `n` is always the same, so their count gives every balance.
 
-use seekless::{Db, Keyspace, KeyspaceOptions, MergeOperator, Result};
+use std::time::Duration;
+
+use seekless::{Db, Keyspace, KeyspaceOptions, MergeOperator, Result, Transaction};
 use seekless_tests::{key, number_in};
 
 const ACCOUNTS: usize = 200;
@@ -25,7 +27,7 @@ impl Bank {
 
     /// Makes the next transfer, and returns how many there then are.
     pub fn transfer(&self) -> Result<i64> {
-        self.db.transact(|tx| {
+        let body = |tx: &mut Transaction| {
             let count = number_in(tx.get(&self.db, "transfers")?) + 1;
             let (from, to, amount) = transfer_number(count);
             let (payer, payee) = (&self.branches[from % 2], &self.branches[to % 2]);
@@ -34,7 +36,12 @@ impl Bank {
             tx.merge(payee, key(to as u64), amount.to_le_bytes());
             tx.put(&self.db, "transfers", count.to_le_bytes());
             Ok(count)
-        })
+        };
+        if number_in(self.db.get("transfers")?) % 8 == 0 {
+            self.db.transact_exclusively(Duration::MAX, body)
+        } else {
+            self.db.transact(body)
+        }
     }
 
     /// Checks one instant against `ledger`, which it brings up to date. Returns the transfers made.

@@ -26,6 +26,9 @@ const STEPS: &[(u32, Maker<Step>)] = &[
     (40, |g| Step::WriteIn(g.slot(), g.write())),
     (40, |g| Step::Read(Source::Transaction(g.slot()), g.space(), g.read())),
     (20, |g| Step::Commit(g.slot())),
+    (10, |g| Step::Savepoint(g.slot())),
+    (8, |g| Step::RollBack(g.slot(), g.random.usize(..3))),
+    (5, Generator::exclusive),
     (8, Generator::load),
     (8, |_| Step::CommitLoad),
     (120, |g| Step::Read(g.source(), g.space(), g.read())),
@@ -140,7 +143,21 @@ impl Generator {
         steps.extend(self.several(0..=1, Self::rival));
         steps.extend(self.random.bool().then_some(read));
         steps.extend([Step::WriteIn(0, self.write()), Step::Commit(0)]);
+        steps.extend((self.random.u8(..4) == 0).then(|| self.exclusive()));
         steps
+    }
+
+    /// It has no merges, which the model would apply at the commit and not at the beginning.
+    fn exclusive(&mut self) -> Step {
+        let slot = self.slot();
+        let steps = self.several(2..=8, |g| match (g.random.u8(..8), g.write()) {
+            (0..3, _) | (_, Write::Merge(..)) => {
+                Step::Read(Source::Transaction(slot), g.space(), g.read())
+            }
+            (3..6, write) => Step::WriteIn(slot, write),
+            _ => g.rival(),
+        });
+        Step::Exclusive(slot, steps)
     }
 
     fn rival(&mut self) -> Step {
@@ -186,10 +203,12 @@ impl Generator {
     }
 
     fn read(&mut self) -> Read {
-        match self.random.u8(..8) {
+        match self.random.u8(..10) {
             0..4 => Read::Point(self.key()),
             4 => Read::Many(self.several(0..=20, Self::key)),
-            5 => Read::Cursor(self.several(1..=12, Self::motion)),
+            5 => Read::Cursor(Span::ALL, self.several(1..=12, Self::motion)),
+            6 => Read::Cursor(self.span(), self.several(1..=6, Self::motion)),
+            7 => Read::Page(self.span(), self.several(1..=4, Self::motion)),
             _ => {
                 let mixed = self.random.u8(..);
                 Read::Scan(self.span(), self.pick(&[0, 0xff, mixed]))

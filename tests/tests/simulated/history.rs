@@ -18,6 +18,11 @@ pub enum Step {
     Begin(Slot),
     WriteIn(Slot, Write),
     Commit(Slot),
+    Savepoint(Slot),
+    /// Rolls back past so many savepoints, to the one before them.
+    RollBack(Slot, usize),
+    /// Takes the steps in the body of an exclusive transaction, which is in the slot meanwhile.
+    Exclusive(Slot, Vec<Step>),
     /// Starts an ingest, or a bulk load if there is no keyspace. Each row may have a time to live.
     StageLoad(Option<Space>, Vec<(Space, Key, Value, Option<u64>)>),
     CommitLoad,
@@ -103,7 +108,9 @@ pub enum Read {
     Many(Vec<Key>),
     /// The bits say, in turn, from which end each row is taken.
     Scan(Span, u8),
-    Cursor(Vec<Move>),
+    /// An iterator that is left after these moves.
+    Page(Span, Vec<Move>),
+    Cursor(Span, Vec<Move>),
 }
 
 /// An iterator takes each as a step from its front or its back.

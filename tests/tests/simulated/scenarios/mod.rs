@@ -2,6 +2,7 @@
 
 mod dense_filters;
 mod disk;
+mod exclusive;
 mod full_disk;
 mod readers;
 mod slow_syncs;

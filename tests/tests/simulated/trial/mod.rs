@@ -136,6 +136,9 @@ impl Trial {
             Step::Begin(slot) => self.begin(session, slot)?,
             Step::WriteIn(slot, write) => self.write_in(session, slot, write)?,
             Step::Commit(slot) => self.commit(session, slot)?,
+            Step::Savepoint(slot) => session.savepoint(slot),
+            Step::RollBack(slot, passed) => session.roll_back(slot, passed)?,
+            Step::Exclusive(slot, ref steps) => self.exclusive(session, slot, steps)?,
             Step::StageLoad(space, ref rows) => self.stage_load(session, space, rows)?,
             Step::CommitLoad => self.commit_load(session)?,
 

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::time::SystemTime;
 
-use seekless::{Db, Error, Keyspace, Result, Snapshot, Transaction};
+use seekless::{Bounds, Db, Error, Keyspace, Result, Snapshot, Transaction};
 
 use super::scans::Scan;
 use super::{FOLDER, Keyspaces, Session, Trial};
@@ -59,7 +59,7 @@ impl Trial {
             && let Some(open) = session.transactions.get_mut(&slot)
             && let Ok(Some(seen)) = &outcome
         {
-            open.record.note_read(space, read, seen.clone());
+            open.record.note_read(space, seen.clone());
         }
         match source {
             Source::Follower | Source::FollowerSnapshot => self.beside_writer(outcome.map(drop)),
@@ -238,17 +238,21 @@ impl Reader<'_> {
                 }
                 Ok(vec![span.interval()])
             }
-            Read::Cursor(ref moves) => {
-                let mut scan = self.scan(None);
-                moves.iter().try_for_each(|&motion| scan.check(motion, now).map(drop))?;
-                Ok(scan.seen)
-            }
+            Read::Page(span, ref moves) => self.scan(Some(span)).check_all(moves, now),
+            Read::Cursor(span, ref moves) => self.cursor(span).check_all(moves, now),
         }
+    }
+
+    fn cursor(&self, span: Span) -> Scan {
+        let bounds = span.prefix().map_or_else(|| span.bounds().into(), Bounds::prefix);
+        Scan::of_cursor(ask!(self, cursor_in(bounds)), self.rows.clone(), span.interval())
     }
 
     fn scan(&self, span: Option<Span>) -> Scan {
         let rows = self.rows.clone();
-        let Some(span) = span else { return Scan::of_cursor(ask!(self, cursor()), rows) };
+        let Some(span) = span else {
+            return Scan::of_cursor(ask!(self, cursor()), rows, Interval::default());
+        };
         let iter = match span.prefix() {
             Some(prefix) => ask!(self, prefix(prefix)),
             None => ask!(self, range(span.bounds())),

@@ -16,6 +16,8 @@ pub struct Scan {
     /// The keys in which the next step forward, and the next step back, look for a row.
     ahead: Interval,
     behind: Interval,
+    /// The keys that it never leaves.
+    bounds: Interval,
 }
 
 enum Handle {
@@ -30,11 +32,12 @@ impl Scan {
             rows,
             seen: Vec::new(),
             ahead: keys.clone(),
-            behind: keys,
+            behind: keys.clone(),
+            bounds: keys,
         }
     }
 
-    pub fn of_cursor(cursor: Cursor, rows: Rows) -> Self {
+    pub fn of_cursor(cursor: Cursor, rows: Rows, bounds: Interval) -> Self {
         let all = Interval::default();
         Self {
             handle: Handle::Cursor(cursor),
@@ -42,7 +45,14 @@ impl Scan {
             seen: Vec::new(),
             ahead: all.clone(),
             behind: all,
+            bounds,
         }
+    }
+
+    /// Makes the `moves`, and returns the keys that decided their answers.
+    pub fn check_all(mut self, moves: &[Move], now: SystemTime) -> Result<Vec<Interval>> {
+        moves.iter().try_for_each(|&motion| self.check(motion, now).map(drop))?;
+        Ok(self.seen)
     }
 
     /// Makes one move, and returns whether it found a row.
@@ -55,6 +65,10 @@ impl Scan {
             (Handle::Cursor(_), Move::SeekBack(key)) => before(&successor(&key.bytes())),
             _ if is_forward => self.ahead.clone(),
             _ => self.behind.clone(),
+        };
+        let keys = Interval {
+            start: keys.start.max(self.bounds.start.clone()),
+            end: keys.end.into_iter().chain(self.bounds.end.clone()).min(),
         };
         let mut rows = self.rows.within(&keys, now);
         let expected = if is_forward { rows.next() } else { rows.next_back() };

@@ -2,17 +2,19 @@
 //!
 //! One that only reads takes its place at its beginning, so every read must match the model as it
 //! was then. One that writes takes its place at its commit, so its reads must also match the model
-//! as it is then.
+//! as it is then. An exclusive one takes its place at its beginning, unless its own thread has written
+//! since. No transaction may conflict unless a key that decided one of its answers has changed.
 
-use std::time::SystemTime;
+use std::mem;
+use std::time::{Duration, SystemTime};
 
-use seekless::{Error, Result, Transaction};
+use seekless::{Error, Result, Savepoint, Transaction};
 
 use super::reads::Frozen;
 use super::writes::{Timed, after, has_effect, make};
 use super::{Keyspaces, Session, Trial};
 use crate::data::Interval;
-use crate::history::{Read, Slot, Write};
+use crate::history::{Slot, Step, Write};
 use crate::model::{Row, Rows, Shown, Space, State};
 
 pub struct OpenTransaction {
@@ -29,16 +31,16 @@ pub struct Record {
     writes_seen: usize,
     reads: Vec<PastRead>,
     writes: Vec<Timed>,
+    /// Each with the number of writes before it.
+    savepoints: Vec<(Savepoint, usize)>,
 }
 
 struct PastRead {
     space: Space,
     /// The keys that decided its answer.
     seen: Vec<Interval>,
-    /// The keys that it may count as having read.
-    asked: Vec<Interval>,
-    /// How many of the transaction's own writes came before it.
-    own_writes: usize,
+    /// The transaction's own writes that came before it, even if they were undone later.
+    own_writes: Vec<Timed>,
 }
 
 impl Record {
@@ -47,10 +49,8 @@ impl Record {
         after(&self.start, &self.writes, self.began_at).rows(space).clone()
     }
 
-    pub fn note_read(&mut self, space: Space, read: &Read, seen: Vec<Interval>) {
-        let is_cursor = matches!(read, Read::Cursor(_));
-        let asked = if is_cursor { vec![Interval::default()] } else { seen.clone() };
-        self.reads.push(PastRead { space, seen, asked, own_writes: self.writes.len() });
+    pub fn note_read(&mut self, space: Space, seen: Vec<Interval>) {
+        self.reads.push(PastRead { space, seen, own_writes: self.writes.clone() });
     }
 
     /// Asserts that each read would give the same if the transaction ran on `state` at `now`.
@@ -72,10 +72,10 @@ impl Record {
     fn replay(&self, read: &PastRead, state: &State, now: SystemTime) -> Rows {
         let mut stopped = State::default();
         *stopped.rows_mut(read.space) = state.rows(read.space).stopped_at(now);
-        after(&stopped, &self.writes[..read.own_writes], self.began_at).rows(read.space).clone()
+        after(&stopped, &read.own_writes, self.began_at).rows(read.space).clone()
     }
 
-    /// Whether anything that it asked for has been written, has crossed its expiry, or has been
+    /// Whether anything that it saw has been written, has crossed its expiry, or has been
     /// changed by a compaction.
     fn may_conflict(&self, written: &[(Space, Interval)], state: &State, now: SystemTime) -> bool {
         let is_disturbed = |space: Space, keys: &Interval| {
@@ -89,22 +89,80 @@ impl Record {
             written[self.writes_seen..].iter().any(overlaps)
                 || self.start.rows(space).stored().any(has_changed)
         };
-        self.reads.iter().any(|read| read.asked.iter().any(|keys| is_disturbed(read.space, keys)))
+        self.reads.iter().any(|read| read.seen.iter().any(|keys| is_disturbed(read.space, keys)))
+    }
+}
+
+impl Session {
+    pub(super) fn savepoint(&mut self, slot: Slot) {
+        if let Some(OpenTransaction { handle, record, .. }) = self.transactions.get_mut(&slot) {
+            record.savepoints.push((handle.savepoint(), record.writes.len()));
+        }
+    }
+
+    pub(super) fn roll_back(&mut self, slot: Slot, passed: usize) -> Result<()> {
+        if let Some(OpenTransaction { handle, record, .. }) = self.transactions.get_mut(&slot) {
+            record.savepoints.truncate(record.savepoints.len().saturating_sub(passed).max(1));
+            if let Some((savepoint, writes)) = record.savepoints.last() {
+                handle.rollback_to(savepoint)?;
+                record.writes.truncate(*writes);
+            }
+        }
+        Ok(())
     }
 }
 
 impl Trial {
     pub(super) fn begin(&mut self, session: &mut Session, slot: Slot) -> Result<()> {
-        let Frozen { handle, keyspaces, state } = self.freeze(session, session.db.transaction())?;
+        self.track(session, slot, session.db.transaction())
+    }
+
+    fn track(&mut self, session: &mut Session, slot: Slot, handle: Transaction) -> Result<()> {
+        let Frozen { handle, keyspaces, state } = self.freeze(session, handle)?;
         let record = Record {
             start: state,
             began_at: self.clock.now(),
             writes_seen: session.written.len(),
             reads: Vec::new(),
             writes: Vec::new(),
+            savepoints: Vec::new(),
         };
         session.transactions.insert(slot, OpenTransaction { handle, keyspaces, record });
         Ok(())
+    }
+
+    pub(super) fn exclusive(
+        &mut self,
+        session: &mut Session,
+        slot: Slot,
+        steps: &[Step],
+    ) -> Result<()> {
+        let db = session.db.clone();
+        let mut finished = None;
+        let outcome = db.transact_exclusively(Duration::MAX, |tx| {
+            // The session owns its transactions, so another stands in for this one meanwhile.
+            self.track(session, slot, mem::replace(tx, db.transaction()))?;
+            let taken = steps.iter().try_for_each(|step| self.take(session, step));
+            let OpenTransaction { handle, record, .. } =
+                session.transactions.remove(&slot).unwrap();
+            *tx = handle;
+            taken.and_then(|()| self.follow_compactions(session))?;
+            finished = Some(record);
+            Ok(())
+        });
+        let Some(record) = finished else {
+            return outcome;
+        };
+        if session.written.len() > record.writes_seen {
+            return self.judge(session, &record, outcome);
+        }
+        self.note_faults();
+        if matches!(outcome, Err(Error::Conflict)) {
+            // A write that failed may have reached the memtables.
+            assert!(self.is_hurt || self.has_crashed(), "an exclusive transaction conflicted");
+            return Ok(());
+        }
+        self.conclude(session, &record.writes, outcome, self.setup.durability)
     }
 
     pub(super) fn write_in(
@@ -134,8 +192,12 @@ impl Trial {
             return Ok(());
         };
         self.follow_compactions(session)?;
+        self.judge(session, &record, handle.commit())
+    }
+
+    /// Checks the `outcome` of a commit that takes its place in the order now.
+    fn judge(&mut self, session: &mut Session, record: &Record, outcome: Result<()>) -> Result<()> {
         let now = self.clock.now();
-        let outcome = handle.commit();
         self.note_faults();
         if matches!(outcome, Err(Error::Conflict)) {
             // Rows that could not be read, or a write that failed, are cause enough.

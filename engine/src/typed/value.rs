@@ -1,0 +1,32 @@
+//! Values as MessagePack with named fields, so that a struct can gain and lose fields.
+
+use rmp_serde::{Deserializer, Serializer};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::nulls::count_wrapped_nulls;
+
+/// Deeper bytes could overflow the stack.
+const MAX_DEPTH: usize = 128;
+
+/// Fails for a value that would not read back.
+pub(super) fn encode<V: Serialize + DeserializeOwned>(value: &V) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::with_capacity(128);
+    // Serde reads tagged and flattened types as human-readable, whatever the format says.
+    let mut serializer = Serializer::new(&mut bytes).with_struct_map().with_human_readable();
+    value.serialize(&mut serializer).map_err(|error| error.to_string())?;
+    let read: V = decode(&bytes).map_err(|reason| format!("it would not read back: {reason}"))?;
+    let count = |value: &V| count_wrapped_nulls(value).map_err(|error| error.to_string());
+    let nulls = count(value)?;
+    if nulls > 0 && count(&read)? < nulls {
+        return Err("a `Some` that holds `None` or `()` would read back as `None`".into());
+    }
+    Ok(bytes)
+}
+
+pub(super) fn decode<V: DeserializeOwned>(mut bytes: &[u8]) -> Result<V, String> {
+    let mut deserializer = Deserializer::new(&mut bytes).with_human_readable();
+    deserializer.set_max_depth(MAX_DEPTH);
+    let value = V::deserialize(&mut deserializer).map_err(|error| error.to_string())?;
+    if bytes.is_empty() { Ok(value) } else { Err("bytes follow the value".into()) }
+}
