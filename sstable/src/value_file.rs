@@ -269,6 +269,9 @@ impl ValueFile {
         paging::read(&*self.source, extent, |bytes| stored.extend_from_slice(bytes))?;
         pointer.check(&stored)?;
         decompress(&stored, Dictionary::EMPTY, value).map_err(|fault| fault.at(pointer.offset))?;
+        if pointer.value_len().is_some_and(|len| len != value.len()) {
+            return Err(Malformed("a value is not as long as its pointer says").at(pointer.offset));
+        }
         if stored.capacity() <= MAX_SPARE_BYTES {
             let _ = SPARE_BUFFER.try_with(|spare| spare.set(stored));
         }

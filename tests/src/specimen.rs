@@ -44,6 +44,8 @@ impl Specimen {
         db.wait_idle()?;
         assert_eq!(db.stats().keyspaces[0].filter.kind, FilterKind::Mixed);
         write_each_kind(&db, 100)?;
+        db.put("logged and compressed", text(1).repeat(40))?;
+        db.put_with_ttl("logged, compressed and expiring", text(2).repeat(40), FOR_AGES)?;
         db.sync()?;
 
         let mut files = scratch.contents();

@@ -237,11 +237,18 @@ impl Parser<'_> {
         let (kind, _keyspace) = (self.varint(), self.varint());
         match kind {
             1 | 3 | 4 | 6 => (0..2).for_each(|_| self.bytes()),
+            7 | 8 => {
+                self.bytes();
+                self.sized(|compressed| {
+                    compressed.varint();
+                    compressed.remainder();
+                });
+            }
             2 => self.bytes(),
             5 => self.range(),
             _ => panic!("a write of kind {kind}"),
         }
-        self.varints(matches!(kind, 4 | 6).into());
+        self.varints(matches!(kind, 4 | 6 | 8).into());
     }
 
     fn version(&mut self) {

@@ -59,6 +59,8 @@ fn read(db: &Db) -> bool {
             allow(cursor.prev());
         }
         allow(keyspace.multi_get(&keys));
+        allow(keyspace.value_len("large and compressed"));
+        assert!(keyspace.iter().keys().take(MAX_ROWS).count() < MAX_ROWS);
         assert!(keyspace.iter().take(MAX_ROWS).count() < MAX_ROWS);
         assert!(keyspace.iter().rev().take(MAX_ROWS).count() < MAX_ROWS);
         assert!(keyspace.prefix("ada/").take(MAX_ROWS).count() < MAX_ROWS);
