@@ -9,6 +9,8 @@ pub enum Shape {
     Random,
     /// 8-byte big-endian integers, loaded in rising order
     Rising,
+    /// 8 bytes: one of 1,000 series that take turns, and a time that rises in each
+    Series,
     /// 67-byte URLs on 4 sites, in 4,096 folders
     Url,
     /// 22 bytes: tenant, table, owner and a random id
@@ -16,6 +18,9 @@ pub enum Shape {
     /// 256 bytes, of which all keys share the first 240
     Long,
 }
+
+const SERIES: u64 = 1000;
+const TIME_BITS: u32 = 48;
 
 const SITES: [&[u8; 32]; 4] = [
     b"https://docs.example.org/manual/",
@@ -29,6 +34,10 @@ impl Shape {
     pub(crate) fn token(self, id: Id) -> u64 {
         match self {
             Self::Rising => id.0,
+            Self::Series => {
+                let time = 2 * (id.number() / SERIES) + u64::from(!id.is_stored());
+                (id.number() % SERIES) << TIME_BITS | time
+            }
             _ => scramble(id.0),
         }
     }
@@ -37,6 +46,7 @@ impl Shape {
     pub(crate) fn token_limit(self, rows: u64) -> u64 {
         match self {
             Self::Rising => 2 * rows,
+            Self::Series => SERIES << TIME_BITS,
             _ => u64::MAX,
         }
     }
@@ -52,7 +62,7 @@ impl Shape {
         key.clear();
         match self {
             Self::Random => key.extend_from_slice(&token.to_be_bytes()),
-            Self::Rising => {}
+            Self::Rising | Self::Series => {}
             Self::Url => {
                 let digits = hex((token >> 32) as u32);
                 key.extend_from_slice(SITES[(token >> 62) as usize]);
@@ -82,7 +92,7 @@ impl Shape {
     fn ending(self, token: u64) -> [u8; 8] {
         match self {
             Self::Random | Self::Long => scramble(token).to_le_bytes(),
-            Self::Rising | Self::Composite => token.to_be_bytes(),
+            Self::Rising | Self::Series | Self::Composite => token.to_be_bytes(),
             Self::Url => hex(token as u32),
         }
     }
