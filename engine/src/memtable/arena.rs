@@ -17,8 +17,11 @@ const HUGE_PAGE_BYTES: usize = 2 << 20;
 /// From this size a block comes straight from the system, so freeing it really gives it back.
 const MAPPED_BLOCK_BYTES: usize = 256 << 10;
 const MIN_BLOCK_BYTES: usize = 512;
-const MAX_BLOCK_BYTES: usize = 4 << 20;
+const MAX_BLOCK_BYTES: usize = HUGE_PAGE_BYTES;
 const MAX_SPARE_BYTES: usize = 32 << 20;
+/// This many spare mappings stay although none has the size that is wanted. A new memtable starts
+/// with them, while the one before is being flushed.
+const KEPT_MAPPINGS: usize = 6;
 
 /// The mappings of flushed memtables. Fresh memory costs a fault for each page, which would take
 /// a busy writer a quarter of its time.
@@ -56,16 +59,18 @@ fn map(len: usize) -> Option<MmapMut> {
     let len = len.next_multiple_of(len.next_power_of_two().min(HUGE_PAGE_BYTES));
     let mut spare = SPARE.get().mappings.lock();
     if let Some(index) = spare.iter().rposition(|mapping| mapping.len() == len) {
-        return Some(spare.swap_remove(index));
+        return Some(spare.remove(index));
     }
-    // As much goes back as is taken, so the spare memory never raises the peak.
-    let (mut unfit, mut unfit_bytes) = (Vec::new(), 0);
-    while let Some(mapping) = spare.pop_if(|_| unfit_bytes < len) {
-        unfit_bytes += mapping.len();
-        unfit.push(mapping);
+    // Beyond those few, as much goes back as is taken, so the spare memory hardly raises the peak.
+    let mut unfit = Vec::new();
+    let mut unfit_bytes = 0;
+    while unfit_bytes < len && spare.len() > KEPT_MAPPINGS {
+        let oldest = spare.remove(0);
+        unfit_bytes += oldest.len();
+        unfit.push(oldest);
     }
     drop((spare, unfit));
-    MmapMut::map_anon(len).inspect(crate::fs::advise_huge_pages).ok()
+    MmapMut::map_anon(len).ok()
 }
 
 /// Memory that starts on a cache line, with no particular contents.
@@ -109,6 +114,8 @@ impl Drop for Block {
             Some(mapping)
                 if mapping.len() <= MAX_SPARE_BYTES && SPARE.get().keepers.load(Relaxed) > 0 =>
             {
+                // Not sooner, since the first touch of a huge page pauses a writer for milliseconds.
+                crate::fs::advise_huge_pages(&mapping);
                 SPARE.get().mappings.lock().push(mapping)
             }
             Some(_) => {}

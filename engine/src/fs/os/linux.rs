@@ -14,6 +14,9 @@ use rustix::process::{Resource, getrlimit};
 /// The kinds of `SIGBUS` that an access to a mapped file raises.
 pub const FAULT_CODES: [c_int; 3] = [libc::BUS_ADRERR, libc::BUS_OBJERR, libc::BUS_MCEERR_AR];
 
+/// Longer than the kernel's own time slice, which is at most 3 ms.
+const WORKER_SLICE_NANOS: u64 = 4_000_000;
+
 /// ext4, XFS and tmpfs. A file system that copies on write may need new space to overwrite reserved
 /// space, and a full disk would then fail a write in the middle of a record.
 const OVERWRITE_IN_PLACE: [u32; 3] = [0xef53, 0x5846_5342, 0x0102_1994];
@@ -78,13 +81,32 @@ pub fn advise_huge_pages(memory: &MmapMut) {
     let _ = memory.advise(Advice::HugePage);
 }
 
-/// Where cores are short, this thread and those that it starts get a third of the share of others,
-/// so a caller seldom waits behind them. On Linux, `nice` changes only its own thread.
+/// Makes this thread, and those that it starts, give way to the program's where cores are short.
+///
+/// They get a third of the share of others, and take a core from nobody when they wake. Since
+/// Linux 6.12, their long time slice favours a caller that wakes beside them.
+#[expect(unsafe_code, reason = "no safe crate has this call")]
 pub fn lower_thread_priority() {
-    // A filter on system calls may answer this one by ending the process.
-    if status_number("Seccomp:") == Some(0) {
-        let _ = rustix::process::nice(5);
+    // A filter on system calls may answer these by ending the process.
+    if status_number("Seccomp:") != Some(0) {
+        return;
     }
+    // On Linux, this changes only its own thread.
+    let Ok(nice) = rustix::process::nice(5) else {
+        return;
+    };
+    let attributes = libc::sched_attr {
+        size: size_of::<libc::sched_attr>() as u32,
+        sched_policy: libc::SCHED_BATCH as u32,
+        sched_flags: 0,
+        sched_nice: nice,
+        sched_priority: 0,
+        sched_runtime: WORKER_SLICE_NANOS,
+        sched_deadline: 0,
+        sched_period: 0,
+    };
+    // SAFETY: The call only reads the attributes, whose size they state. Zero names this thread.
+    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
 }
 
 /// The number that follows `label` in the kernel's report on this thread.
