@@ -228,7 +228,7 @@ impl Scheduler {
         &self,
         state: &mut Locked<'_>,
         lanes: &[Lane],
-        is_done: impl Fn(&State) -> bool,
+        mut is_done: impl FnMut(&State) -> bool,
     ) -> Result<()> {
         loop {
             if let Some(failure) = self.store.status.failure() {
@@ -267,7 +267,7 @@ impl Scheduler {
     }
 
     /// As [`wait_idle`](Self::wait_idle), but returns as soon as the work so far `is_enough`.
-    pub fn settle_until(&self, is_enough: impl Fn() -> bool) -> Result<()> {
+    pub fn settle_until(&self, mut is_enough: impl FnMut() -> bool) -> Result<()> {
         // Writes have paused, so the merges to come can have this memory.
         release_spare_memory();
         self.look_for_room(false);

@@ -3,7 +3,6 @@
 //! Getting space back takes space: for the deletes, for their flush, and for the compaction that
 //! removes what they delete. So puts are refused while the disk still has that much.
 
-use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -90,18 +89,14 @@ impl Writer {
             return grant((spare_bytes / 8).min(MAX_UNCHECKED_BYTES));
         }
 
-        // What is found counts, although a compaction's next step may borrow that room at once.
-        let found = Cell::new(None);
-        let has_room = |unflushed_bytes| {
+        let spare_now = |unflushed_bytes| {
             let room = store.disk_room().unwrap_or(room);
             // A margin keeps a disk on the brink from calling for a flush at every write.
-            let spare_bytes = spare(room, unflushed_bytes);
-            found.set(spare_bytes.and_then(|bytes| bytes.checked_sub(room.delete_bytes / 4)));
-            found.get().is_some()
+            spare(room, unflushed_bytes)?.checked_sub(room.delete_bytes / 4)
         };
-        self.reclaim(has_room, unflushed_bytes)?;
-        if found.get().is_some() || has_room(unflushed_bytes()) {
-            return grant((found.get().unwrap_or(0) / 8).min(MAX_UNCHECKED_BYTES));
+        let found = self.reclaim(spare_now, unflushed_bytes)?;
+        if let Some(spare_bytes) = found.or_else(|| spare_now(unflushed_bytes())) {
+            return grant((spare_bytes / 8).min(MAX_UNCHECKED_BYTES));
         }
         let last_spare = || store.folder.free_bytes()?.checked_sub(LAST_BYTES + bytes);
         match effect {
@@ -119,20 +114,22 @@ impl Writer {
     }
 
     /// Turns the logs into tables, which are smaller, and waits while compaction frees space, until
-    /// that `is_enough`.
+    /// there is some to `spare`. That counts, although a compaction's next step may borrow it at once.
     fn reclaim(
         &self,
-        is_enough: impl Fn(u64) -> bool,
+        spare: impl Fn(u64) -> Option<u64>,
         unflushed_bytes: impl Fn() -> u64,
-    ) -> Result<()> {
+    ) -> Result<Option<u64>> {
         // Even with no room for a flush, a range delete frees its tables once it is durable.
         self.wal.sync()?;
         excuse_deletes(self.flush(), Effect::DeletesKeys)?;
         let unflushed_bytes = unflushed_bytes();
-        excuse_deletes(
-            self.scheduler.settle_until(|| is_enough(unflushed_bytes)),
-            Effect::DeletesKeys,
-        )
+        let mut found = None;
+        let settled = self.scheduler.settle_until(|| {
+            found = spare(unflushed_bytes);
+            found.is_some()
+        });
+        excuse_deletes(settled, Effect::DeletesKeys).map(|()| found)
     }
 }
 
