@@ -20,8 +20,8 @@ const DELETE_BYTES: f64 = 8.0;
 /// A filter that errs more often than this tells too little.
 const MAX_ERROR_RATE: f64 = 0.5;
 /// From this many bytes of garbage for each live one, writers are slowed.
-const SLOW_RATIO: f64 = 0.75;
-const FULL_PRESSURE_RATIO: f64 = 1.15;
+const SLOW_RATIO: f64 = 0.5;
+const FULL_PRESSURE_RATIO: f64 = 0.95;
 const MAX_PRESSURE: f64 = 3.0;
 
 /// What rewriting some tables would free, and what it would cost.
