@@ -29,7 +29,7 @@ impl Effort {
     fn thresholds(self) -> Thresholds {
         match self {
             Self::Busy => Thresholds {
-                keyspace_share: 0.35,
+                keyspace_share: 0.27,
                 range_share: 0.7,
                 file_share: 0.4,
                 pointer_share: 0.25,
@@ -117,12 +117,8 @@ impl Planner<'_> {
     /// Tables with much that has expired, that are mostly sliced away, or that keep a mostly unused
     /// value file alive. They are rewritten where they are.
     ///
-    /// So is any slice of a table that reaches into `cleaned`, whose file holds what was removed there.
-    pub fn in_place(
-        &self,
-        entry: &KeyspaceEntry,
-        cleaned: Option<&KeyRange>,
-    ) -> Option<Compaction> {
+    /// So is any slice of a table that reaches into `erased`, whose file holds what was removed there.
+    pub fn in_place(&self, entry: &KeyspaceEntry, erased: Option<&KeyRange>) -> Option<Compaction> {
         let steps = self.steps(entry);
         let tree = &entry.tree;
         let thresholds = self.effort.thresholds();
@@ -139,7 +135,7 @@ impl Planner<'_> {
                     let was_cut = |range: &KeyRange| {
                         table.bounds().is_some() && table.whole.range().overlaps(range)
                     };
-                    cleaned.is_some_and(was_cut)
+                    erased.is_some_and(was_cut)
                         || properties.quarter_expired_at.is_some_and(|at| at <= self.now)
                         || used_shares
                             .get(&table.number())
@@ -208,6 +204,24 @@ impl Planner<'_> {
         let times = entry.tree.tables().filter_map(|table| table.properties().quarter_expired_at);
         times.filter(|&time| time > self.now).min()
     }
+}
+
+/// Whether the files of `entry` may hold rows of `range` that were deleted, have expired, or will
+/// be dropped by its compaction filter.
+pub(crate) fn may_hold_deleted_rows(entry: &KeyspaceEntry, range: &KeyRange) -> bool {
+    let slices = || entry.tree.runs.iter().flat_map(|run| &run.tables);
+    let tables = || slices().filter(|table| table.whole.range().overlaps(range));
+    let is_uncut = |table: &&TableSlice| {
+        table.range().intersection(range) == table.whole.range().intersection(range)
+    };
+    let uncut: BTreeSet<u64> = tables().filter(is_uncut).map(|table| table.number()).collect();
+    let may_hold = |table: &TableSlice| {
+        let properties = table.properties();
+        properties.deletes + properties.expiring > 0
+            || !table.range_deletes().is_empty()
+            || !uncut.contains(&table.number())
+    };
+    entry.settings.compaction_filter.is_some() || tables().any(may_hold)
 }
 
 /// Whether range deletes of `levels` that were written through `seq` cover every key of `range`.

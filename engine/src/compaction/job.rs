@@ -9,7 +9,7 @@ use super::retain::Retention;
 use super::rewrite::Rewrite;
 use super::sizes::Sizes;
 use super::step::{Compaction, Steps, Work};
-use super::{JobControl, NewRun, Target, filter_bits, threads_with};
+use super::{Effort, JobControl, NewRun, Target, filter_bits, threads_with};
 use crate::catalog::{KeyspaceEntry, Levels, Run, Settings, Store, TableSlice, Tree};
 use crate::{Error, Result};
 
@@ -175,7 +175,7 @@ pub(crate) fn merge_unlisted(
     runs.into_iter().for_each(|run| run.add_to(&mut own, &store.folder));
     while own.tree.runs.len() > 1 {
         store.status.check_writable()?;
-        let sizes = Sizes::new(&store.options, &own.tree, store.folder.free_bytes());
+        let sizes = Sizes::new(&store.options, &own.tree, store.folder.free_bytes(), Effort::Busy);
         let steps = Steps { entry: &own, sizes, relocated: BTreeSet::new() };
         let Some(step) = steps.merge(0..own.tree.runs.len()) else {
             break;

@@ -18,6 +18,7 @@ mod sizes;
 mod step;
 mod table_filters;
 
+pub(crate) use clean::may_hold_deleted_rows;
 pub(crate) use flush::Flusher;
 pub(crate) use garbage::garbage_pressure;
 pub(crate) use job::merge_unlisted;

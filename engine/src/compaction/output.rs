@@ -7,7 +7,7 @@ use seekless_sstable::{
     TableWriter, ValueFileWriter, Version,
 };
 
-use super::sizes::{MAX_TABLE_BYTES, MAX_TABLE_KEYS, Sizes, TABLES_PER_KEYSPACE};
+use super::sizes::{MAX_TABLE_BYTES, MAX_TABLE_KEYS, TABLES_PER_KEYSPACE, table_bytes};
 use crate::catalog::{
     KeyspaceEntry, LiveTable, LiveValues, StoredSettings, TableFile, TableSlice, Tree,
 };
@@ -35,7 +35,7 @@ impl Target {
             folder: folder.clone(),
             settings: entry.settings.stored.clone(),
             epoch: folder.next_number(),
-            table_bytes: Sizes::new(options, &entry.tree, folder.free_bytes()).table_bytes,
+            table_bytes: table_bytes(options, &entry.tree, folder.free_bytes()),
             filter_bits: options.filters.bloom_bits(),
             dictionary: newest.cloned().unwrap_or_default(),
         }

@@ -27,6 +27,8 @@ const MAX_MERGED_RUNS: usize = 32;
 const SETTLED_RATIO: u64 = 3;
 /// An oldest run of this many flushes takes newer ones in as soon as they match its size.
 const LARGE_RUN_FLUSHES: u64 = 32;
+/// A run of this many tables is not cut into more, however many narrow ranges callers compact.
+const MAX_TABLES_TO_CUT: usize = 512;
 
 /// How much work a byte of space is worth.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,23 +80,25 @@ impl Planner<'_> {
     }
 
     /// The first step of merging what the runs from `first` down hold in `range` into the oldest.
+    /// Unless it `erases` rows from the disk, it cuts that run's tables at the range's ends.
     pub fn clean_range(
         &self,
         entry: &KeyspaceEntry,
         first: usize,
         range: &KeyRange,
+        erases: bool,
     ) -> Option<Compaction> {
-        self.steps(entry).clean(first..entry.tree.runs.len(), range)
+        let runs = first..entry.tree.runs.len();
+        let steps = self.steps(entry);
+        if erases || entry.tree.runs.last()?.tables.len() >= MAX_TABLES_TO_CUT {
+            steps.clean(runs, range)
+        } else {
+            steps.clean_only(runs, range.clone())
+        }
     }
 
     pub(super) fn steps<'e>(&self, entry: &'e KeyspaceEntry) -> Steps<'e> {
-        let mut sizes = Sizes::new(self.options, &entry.tree, self.free_bytes);
-        if self.effort == Effort::Idle {
-            // No log is taking room now, and each step ends with a wait for its syncs.
-            let room_bytes = self.free_bytes.map_or(u64::MAX, |free_bytes| free_bytes / 2);
-            let log_bytes = self.options.write_buffer_bytes as u64;
-            sizes.step_bytes = sizes.step_bytes.max(log_bytes.min(room_bytes));
-        }
+        let sizes = Sizes::new(self.options, &entry.tree, self.free_bytes, self.effort);
         Steps { entry, sizes, relocated: self.values_to_relocate(&entry.tree, sizes) }
     }
 

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use seekless_sstable::{KeyRange, RangeDeletes, Seq, Source, TableSettings, TableWriter, Version};
 
-use super::sizes::Sizes;
+use super::sizes::table_bytes;
 use super::step::Work;
 use super::{Compaction, Effort, NewRun, Planner, SLOW_RUNS};
 use crate::Options;
@@ -110,7 +110,7 @@ impl Projection {
     }
 
     fn write(&mut self, keys: BTreeSet<Key>) -> NewRun {
-        let table_bytes = Sizes::new(&self.options, &self.entry.tree, None).table_bytes;
+        let table_bytes = table_bytes(&self.options, &self.entry.tree, None);
         let mut run = NewRun::default();
         for keys in Vec::from_iter(keys).chunks(table_bytes.div_ceil(BYTES_PER_KEY) as usize) {
             run.tables.push(self.table_of(keys));

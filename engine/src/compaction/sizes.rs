@@ -1,6 +1,7 @@
 //! How large tables and steps of compaction are. Both follow the size of their keyspace, so that the
 //! number of files and the share of spare disk stay about the same as it grows.
 
+use super::Effort;
 use crate::Options;
 use crate::catalog::{TableSlice, Tree};
 
@@ -26,17 +27,14 @@ pub(super) struct Sizes {
 }
 
 impl Sizes {
-    pub fn new(options: &Options, tree: &Tree, free_bytes: Option<u64>) -> Self {
+    pub fn new(options: &Options, tree: &Tree, free_bytes: Option<u64>, effort: Effort) -> Self {
         let data_bytes = tree.data_bytes();
-        let free_bytes = free_bytes.unwrap_or(u64::MAX);
-        let room_bytes = data_bytes.saturating_add(free_bytes);
-        let table_bytes = USUAL_TABLE_BYTES
-            .min(options.flush_threshold_bytes() as u64)
-            .min((room_bytes / TABLES_PER_KEYSPACE).max(MIN_TABLE_BYTES))
-            .max(data_bytes / TABLES_PER_KEYSPACE)
-            .min(MAX_TABLE_BYTES);
-        let step_bytes = (data_bytes / STEPS_PER_KEYSPACE).max(3 * table_bytes);
-        Self { table_bytes, step_bytes: step_bytes.min(MAX_STEP_BYTES).min(free_bytes / 2) }
+        let table_bytes = table_bytes(options, tree, free_bytes);
+        // Each step ends with a wait for its syncs. An idle one can have the room that logs took.
+        let log_bytes = if effort == Effort::Idle { options.write_buffer_bytes as u64 } else { 0 };
+        let step_bytes = (data_bytes / STEPS_PER_KEYSPACE).max(3 * table_bytes).max(log_bytes);
+        let room_bytes = free_bytes.map_or(u64::MAX, |free_bytes| free_bytes / 2);
+        Self { table_bytes, step_bytes: step_bytes.min(MAX_STEP_BYTES).min(room_bytes) }
     }
 
     pub fn is_small_file(self, size_bytes: u64) -> bool {
@@ -48,4 +46,15 @@ impl Sizes {
         self.is_small_file(table.table_bytes())
             && table.keys() < MAX_TABLE_KEYS / SMALL_FILE_DIVISOR
     }
+}
+
+/// How large a new table of `tree` may grow.
+pub(super) fn table_bytes(options: &Options, tree: &Tree, free_bytes: Option<u64>) -> u64 {
+    let data_bytes = tree.data_bytes();
+    let room_bytes = data_bytes.saturating_add(free_bytes.unwrap_or(u64::MAX));
+    USUAL_TABLE_BYTES
+        .min(options.flush_threshold_bytes() as u64)
+        .min((room_bytes / TABLES_PER_KEYSPACE).max(MIN_TABLE_BYTES))
+        .max(data_bytes / TABLES_PER_KEYSPACE)
+        .min(MAX_TABLE_BYTES)
 }

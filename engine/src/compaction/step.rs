@@ -65,11 +65,16 @@ impl Steps<'_> {
         Some(self.rewrite(runs, range, &rest.start, true))
     }
 
-    /// The first step of rewriting all that `runs` hold in `range`, if they hold anything there.
-    /// Tables of the oldest are taken whole, since a part of one would give no space back.
+    /// As [`clean_only`](Self::clean_only), but it takes the tables of the oldest run whole, since a
+    /// part of one gives no space back.
     pub fn clean(&self, runs: Range<usize>, range: &KeyRange) -> Option<Compaction> {
+        let oldest = self.entry.tree.runs[runs.clone()].last()?;
+        self.clean_only(runs, with_whole_tables(oldest, range))
+    }
+
+    /// The first step of rewriting all that `runs` hold in `range`, if they hold anything there.
+    pub fn clean_only(&self, runs: Range<usize>, range: KeyRange) -> Option<Compaction> {
         let all = &self.entry.tree.runs[runs.clone()];
-        let range = with_whole_tables(all.last()?, range);
         let firsts = all.iter().filter_map(|run| run.tables_in(&range).first());
         let first_key = firsts.map(|table| &table.range().start).min()?.max(&range.start).clone();
         Some(self.rewrite(runs, range, &first_key, false))

@@ -6,7 +6,7 @@ use super::jobs::{Client, Job};
 use super::{Locked, Scheduler};
 use crate::Result;
 use crate::catalog::{Catalog, KeyspaceEntry, KeyspaceId};
-use crate::compaction::{Compaction, Effort, Planner};
+use crate::compaction::{Compaction, Effort, Planner, may_hold_deleted_rows};
 use crate::memtable::release_spare_memory;
 
 /// A caller's hold on the runs that a keyspace had when it asked. Newer runs merge meanwhile.
@@ -24,9 +24,12 @@ impl Scheduler {
         release_spare_memory();
         let mut state = self.state.lock();
         let catalog = self.store.catalog.get();
-        let Some(tree) = catalog.keyspaces.get(&keyspace).map(|entry| &entry.tree) else {
+        let Some(entry) = catalog.keyspaces.get(&keyspace) else {
             return Ok(());
         };
+        let tree = &entry.tree;
+        // Deleted rows must leave the disk, so the rest of each file that holds any is rewritten too.
+        let erased = may_hold_deleted_rows(entry, range).then_some(range);
         let runs: Vec<u64> = tree.runs.iter().map(|run| run.id).collect();
         // This is enough for a quiet keyspace, and bounds the work on a busy one.
         let rounds = (2 * tree.tables().count() + 1) * (tree.values.len() + 1);
@@ -40,14 +43,14 @@ impl Scheduler {
         let mut rest = Some(range.clone());
         while let Some(range) = rest.take().filter(|range| !range.is_empty()) {
             reservation.step(|planner, entry, first| {
-                let job = planner.clean_range(entry, first, &range)?;
+                let job = planner.clean_range(entry, first, &range, erased.is_some())?;
                 rest = job.end().map(|end| KeyRange { start: end.into(), end: range.end.clone() });
                 Some(job)
             })?;
         }
         // Only now is it known which separated values are unused.
         for _ in 0..rounds {
-            if !reservation.step(|planner, entry, _| planner.in_place(entry, Some(range)))? {
+            if !reservation.step(|planner, entry, _| planner.in_place(entry, erased))? {
                 break;
             }
         }

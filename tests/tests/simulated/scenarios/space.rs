@@ -14,8 +14,12 @@ use super::{FOLDER, files};
 const BUFFER_BYTES: u64 = 128 << 10;
 
 fn open(simulation: &Simulation) -> seekless::Result<Db> {
+    open_with(simulation, BUFFER_BYTES)
+}
+
+fn open_with(simulation: &Simulation, buffer_bytes: u64) -> seekless::Result<Db> {
     let options = Options::default().durability(ProcessCrash);
-    simulation.open(FOLDER, options.write_buffer_bytes(BUFFER_BYTES as usize))
+    simulation.open(FOLDER, options.write_buffer_bytes(buffer_bytes as usize))
 }
 
 fn run_jobs(db: &Db) {
@@ -50,10 +54,10 @@ fn rewritten_by(db: &Db, work: impl FnOnce() -> Outcome) -> Outcome<u64> {
 
 #[test]
 fn steady_overwrites_stay_under_two_and_a_half_times_the_live_data() -> Outcome {
-    let live_bytes = quick_or_long(6 << 20, 60 << 20);
+    let (live_bytes, buffer_bytes) = quick_or_long((6 << 20, BUFFER_BYTES), (60 << 20, 4 << 20));
     for value_bytes in [100, 1500, 20_000] {
         let simulation = Simulation::new(0);
-        let db = open(&simulation)?;
+        let db = open_with(&simulation, buffer_bytes)?;
         let count = live_bytes / value_bytes as u64;
         let mut model = load(&db, count, value_bytes)?;
         let loaded_bytes = simulation.used_bytes();
@@ -114,6 +118,27 @@ fn a_narrow_range_rewrites_little_and_leaves_no_trace_of_what_was_deleted() -> O
     assert!(!files(&simulation).values().any(holds_secret));
     assert_holds(&db, &model);
     Ok(())
+}
+
+#[test]
+fn a_narrow_range_with_no_deletes_rewrites_its_own_size() -> Outcome {
+    const ROWS: u64 = 64_000;
+    let simulation = Simulation::new(0);
+    // With this write buffer, all rows fit into one table.
+    let db = open_with(&simulation, 64 << 20)?;
+    let mut model = load(&db, ROWS, 100)?;
+    let own_bytes = db.stats().keyspaces[0].table_bytes / 256;
+    for number in (0..ROWS).step_by(200) {
+        db.put(key(number), "new")?;
+        model.insert(key(number), "new".into());
+    }
+    for first in (30_000..).step_by(ROWS as usize / 256).take(5) {
+        let range = key(first)..key(first + ROWS / 256);
+        let rewritten = rewritten_by(&db, || Ok(db.compact_range(range)?))?;
+        assert!((own_bytes / 2..own_bytes * 2).contains(&rewritten), "{rewritten} bytes");
+    }
+    assert_holds(&db, &model);
+    Ok(db.verify()?)
 }
 
 #[test]
@@ -211,6 +236,36 @@ fn reads_start_no_job_that_a_snapshot_makes_futile() -> Outcome {
         Ok(())
     })?;
     assert_eq!(rewritten, 0);
+    Ok(())
+}
+
+#[test]
+fn reads_start_no_job_for_range_deletes_that_a_snapshot_keeps() -> Outcome {
+    let db = open(&Simulation::new(0))?;
+    load(&db, 20_000, 10)?;
+    let snapshot = db.snapshot();
+    // Ranges that do not touch take a jump each.
+    for number in 0..20_000 {
+        db.delete_range(key(number)..=key(number))?;
+    }
+    for _ in ["flushed", "compacted"] {
+        db.flush()?;
+        db.wait_idle()?;
+        let poll = || {
+            for _ in 0..50 {
+                assert!(db.iter().next().is_none());
+                db.wait_idle()?;
+            }
+            Ok(())
+        };
+        // Bringing the deletes and their rows together once does shorten the scans.
+        poll()?;
+        assert_eq!(rewritten_by(&db, poll)?, 0);
+        db.compact()?;
+    }
+    drop(snapshot);
+    db.wait_idle()?;
+    assert_eq!(db.stats().keyspaces[0].table_bytes, 0);
     Ok(())
 }
 
