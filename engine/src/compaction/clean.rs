@@ -105,13 +105,20 @@ impl Planner<'_> {
             (dead_rows.range.clone()?, dead_rows.in_tables)
         };
         let (oldest, newer) = entry.tree.runs.split_last().filter(|_| runs.start == 0)?;
-        let tables = || entry.tree.runs.iter().flat_map(|run| run.tables_in(&range));
-        let keys: u64 = tables().map(TableSlice::keys).sum();
-        // What is dead in the oldest run alone is there because a snapshot still sees under it.
-        let can_remove = newer.iter().any(|run| !run.tables_in(&range).is_empty())
-            || oldest.tables_in(&range).iter().all(|table| table.max_seq() <= self.oldest_seq);
-        (can_remove && passed >= (keys * 4).max(DEAD_ROWS_PER_JOB))
-            .then(|| steps.clean(runs, &range))?
+        let tables = entry.tree.runs.iter().flat_map(|run| run.tables_in(&range));
+        let keys: u64 = tables.map(TableSlice::keys).sum();
+        if passed < (keys * 4).max(DEAD_ROWS_PER_JOB) {
+            return None;
+        }
+        // What is dead in the oldest run alone may be there because a snapshot still sees under it.
+        let above = newer.iter().filter_map(|run| run.tables_in(&range).first());
+        let unseen = oldest.tables_in(&range).iter().find(|table| {
+            let has_deletes = table.properties().deletes + table.properties().expiring > 0;
+            table.max_seq() <= self.oldest_seq && (has_deletes || !table.range_deletes().is_empty())
+        });
+        let first_removable = above.chain(unseen).map(|table| &table.range().start).min()?;
+        let start = first_removable.max(&range.start).clone();
+        steps.clean(runs, &KeyRange { start, end: range.end })
     }
 
     /// Tables with much that has expired, that are mostly sliced away, or that keep a mostly unused

@@ -220,8 +220,11 @@ impl Keyspace {
         &self.state.name
     }
 
-    /// Flushes, and then rewrites the tables that overlap `range` into the oldest run, which
-    /// removes what was deleted or overwritten there.
+    /// Flushes, and then merges the rows of `range` into the oldest run.
+    ///
+    /// If those tables hold deleted or expiring rows, they are rewritten whole, so that such rows
+    /// leave the disk. Otherwise only the range is, and an overwritten value's bytes stay in
+    /// their file until enough of it is garbage, or until [`Db::compact`](crate::Db::compact).
     pub fn compact_range<K: AsRef<[u8]>>(&self, range: impl RangeBounds<K>) -> Result<()> {
         self.state.check()?;
         let writer = self.engine.writer()?;
