@@ -220,6 +220,9 @@ impl Keyspace {
         let op =
             new.map_or(Op::delete(self.id(), key), |value| Op::put(self.id(), key, value, None));
         op.check_limits()?;
-        self.engine.writer()?.compare_and_swap(&self.state, key, expected, &op, self.durability)
+        let writer = self.engine.writer()?;
+        op.compressed(&self.state, |op| {
+            writer.compare_and_swap(&self.state, key, expected, op, self.durability)
+        })
     }
 }

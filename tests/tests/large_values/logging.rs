@@ -14,10 +14,11 @@ const HOUR: Duration = Duration::from_secs(3600);
 fn write_each_way(db: &Db, len: usize) -> Outcome<Model> {
     let model: Model = (0..8).map(|number| (key(number), compressible(number, len))).collect();
     for (number, (key, value)) in model.iter().enumerate() {
-        match number % 4 {
+        match number % 5 {
             0 => db.put(key, value)?,
             1 => db.put_with_ttl(key, value, HOUR)?,
-            2 => {
+            2 => assert!(db.compare_and_swap(key, None, Some(value))?),
+            3 => {
                 let mut batch = db.batch();
                 batch.put(db, key, value);
                 assert!(batch.size_bytes() > len);
