@@ -22,6 +22,8 @@ const RESERVED: u8 = 1 << 7;
 
 /// What a write did to its key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+// A whole word leaves a `Version` no padding, whose copy would stall the processor at each row.
+#[repr(u64)]
 pub enum Kind {
     /// Set its value.
     Put = 0,

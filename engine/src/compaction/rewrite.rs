@@ -89,28 +89,11 @@ impl Rewrite<'_> {
         merged.seek(Some(&range.start), true)?;
         while let Some(newest) = merged.newest().filter(|newest| range.end.is_after(newest.key())) {
             let key = newest.key();
-            let mut stack = PendingVersions::new();
-            if has_range_deletes && self.levels.covering(key).next().is_some() {
-                self.gather_with_range_deletes(&merged, key, &mut stack)?;
-            } else {
-                self.gather(&merged, &mut stack, |_| {})?;
-            }
-            self.retention.retain(key, &mut stack)?;
-            for pending in &mut stack {
-                self.relocate(pending)?;
-                progress.work_bytes += pending.current().bytes.len();
-            }
-            match &stack[..] {
-                [] => {}
-                [only] => writer.add(key, &[only.current()])?,
-                all => {
-                    writer.add(key, &all.iter().map(PendingVersion::current).collect::<Vec<_>>())?
-                }
-            }
+            let is_covered = has_range_deletes && self.levels.covering(key).next().is_some();
+            let kept_bytes = self.rewrite_key(&merged, key, is_covered, &mut writer)?;
             rows_read += merged.current().len() as u64;
-            rows_kept += u64::from(!stack.is_empty());
-            drop(stack);
-            progress.work_bytes += key.len() + 16;
+            rows_kept += u64::from(kept_bytes.is_some());
+            progress.work_bytes += key.len() + kept_bytes.unwrap_or(0) + 16;
             if progress.work_bytes >= progress.next_look_bytes {
                 self.pace_and_check_open(&mut progress, writer.size_bytes())?;
             }
@@ -123,6 +106,35 @@ impl Rewrite<'_> {
             "a compaction wrote more or fewer rows than it kept",
         )?;
         Ok(Part { run, rows_read })
+    }
+
+    /// Writes what is retained of the current key. Returns the bytes of its values, if it stays.
+    #[inline(always)]
+    fn rewrite_key(
+        &self,
+        merged: &MergingCursor,
+        key: &[u8],
+        is_covered: bool,
+        writer: &mut RunWriter,
+    ) -> Result<Option<usize>> {
+        let mut stack = PendingVersions::new();
+        if is_covered {
+            self.gather_with_range_deletes(merged, key, &mut stack)?;
+        } else {
+            self.gather(merged, &mut stack, |_| {})?;
+        }
+        self.retention.retain(key, &mut stack)?;
+        let mut kept_bytes = 0;
+        for pending in &mut stack {
+            self.relocate(pending)?;
+            kept_bytes += pending.current().bytes.len();
+        }
+        match &stack[..] {
+            [] => return Ok(None),
+            [only] => writer.add(key, &[only.current()])?,
+            all => writer.add(key, &all.iter().map(PendingVersion::current).collect::<Vec<_>>())?,
+        }
+        Ok(Some(kept_bytes))
     }
 
     #[cold]

@@ -88,6 +88,8 @@ impl<'a> LockedWriter<'a> {
         op: &Op<'_>,
         reads: &MergeReads,
     ) -> Result<()> {
+        // The memtable's cache miss then overlaps the append to the log.
+        self.state.memtables.prefetch(op);
         let mut record = std::mem::take(&mut self.state.record);
         record.clear();
         op.encode(&mut record);
@@ -100,9 +102,10 @@ impl<'a> LockedWriter<'a> {
     }
 
     pub fn append_batch(&mut self, batch: &WriteBatch, reads: &MergeReads) -> Result<()> {
-        if batch.record.is_empty() {
+        let Some(first) = Op::all_in(&batch.record).next() else {
             return Ok(());
-        }
+        };
+        self.state.memtables.prefetch(&first);
         self.append(&batch.keyspaces, &batch.record, batch.has_merges.then_some(reads))
     }
 
@@ -123,8 +126,6 @@ impl<'a> LockedWriter<'a> {
 
         let Writer { store, wal, watchers, credit, .. } = self.writer;
         let memtables = &mut self.state.memtables;
-        // The memtable's cache miss then overlaps the append.
-        Op::all_in(record).take(1).for_each(|op| memtables.prefetch(&op));
         let urgency = match self.durability {
             Durability::PowerLoss => Urgency::SyncFollows,
             Durability::ProcessCrash => Urgency::Relaxed,
