@@ -17,11 +17,18 @@ pub(super) struct Control<'a> {
     is_flush: bool,
     /// Whether somebody was waiting for the job when it started.
     is_awaited: bool,
+    /// Whether it is one that settles the tree for such a caller, so that no flush is to be expected.
+    is_settling: bool,
 }
 
 impl<'a> Control<'a> {
     pub fn new(scheduler: &'a Scheduler, state: &State, is_flush: bool, client: Client) -> Self {
-        Self { scheduler, is_flush, is_awaited: client == Client::Caller || state.idle_waiters > 0 }
+        Self {
+            scheduler,
+            is_flush,
+            is_awaited: client == Client::Caller || state.idle_waiters > 0,
+            is_settling: state.idle_waiters > 0 && state.flush.is_none(),
+        }
     }
 
     fn is_urgent(&self) -> bool {
@@ -53,7 +60,8 @@ impl JobControl for Control<'_> {
         let is_worth_it =
             self.is_flush || self.is_awaited || store.catalog.most_runs() >= STOP_RUNS;
         let wanted = wanted.min(cores().min(MAX_THREADS_PER_JOB) - 1);
-        let lane = if self.is_flush { Lane::Flush } else { Lane::Compaction };
+        // Other compactions leave a thread for flushes.
+        let lane = if self.is_flush || self.is_settling { Lane::Flush } else { Lane::Compaction };
         (is_worth_it && wanted > 0 && self.scheduler.has_threads())
             .then(|| shared.pool.lend_threads(lane, wanted))
     }
