@@ -25,7 +25,7 @@ pub struct Arguments {
     #[arg(value_enum, default_value = "core")]
     pub suite: Suite,
 
-    /// Rows to load [default: 10000000 for core, 8000000 for sustained, 1.15 times memory for beyond-memory, 1000000 for the others]
+    /// Rows to load [default: 10000000 for core and absent, 8000000 for sustained, 1.15 times memory for beyond-memory, 1000000 for the others]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1_000..=10_000_000_000))]
     keys: Option<u64>,
 
@@ -109,7 +109,7 @@ impl Arguments {
         let rows = match (self.keys, self.suite) {
             (Some(keys), _) => keys,
             _ if self.quick => 100_000,
-            (_, Suite::Core) => 10_000_000,
+            (_, Suite::Core | Suite::Absent) => 10_000_000,
             (_, Suite::Sustained) => 8_000_000,
             (_, Suite::BeyondMemory) => rows_beyond_memory(data)?,
             _ => 1_000_000,

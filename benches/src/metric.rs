@@ -42,6 +42,7 @@ pub struct Metric {
     has_tuned_rocksdb: bool,
     has_fjall: bool,
     has_lmdb: bool,
+    has_ribbon: bool,
 }
 
 /// A time that should be `ratio` times better than the best rival's.
@@ -61,6 +62,7 @@ pub fn time(
         has_tuned_rocksdb: true,
         has_fjall: true,
         has_lmdb: false,
+        has_ribbon: false,
     }
 }
 
@@ -109,6 +111,11 @@ impl Metric {
         Self { is_headline: true, ..self }
     }
 
+    /// Leaves only RocksDB with Ribbon filters.
+    pub fn only_ribbon(self) -> Self {
+        Self { has_rivals: false, has_ribbon: true, ..self }
+    }
+
     pub fn with_lmdb(self) -> Self {
         Self { has_lmdb: true, ..self }
     }
@@ -147,6 +154,7 @@ impl Metric {
             Setup::Seekless => true,
             Setup::RocksdbBlob | Setup::RocksdbCacheBlob => self.has_blob_rivals,
             Setup::FjallBlob | Setup::FjallTunedBlob => self.has_blob_rivals && self.has_fjall,
+            Setup::RocksdbRibbon => self.has_ribbon,
             _ if !self.has_rivals => false,
             Setup::RocksdbCache | Setup::RocksdbMmap => self.has_tuned_rocksdb,
             Setup::FjallStock | Setup::FjallTuned => self.has_fjall,

@@ -30,6 +30,8 @@ pub enum Setup {
     RocksdbCache,
     /// As rocksdb-cache, with mapped reads in place of the cache, and no read checksums
     RocksdbMmap,
+    /// As rocksdb-stock, with Ribbon filters of about 10 bits a key
+    RocksdbRibbon,
     /// Defaults
     FjallStock,
     /// No compression, hash indexes, pinned filters and indexes, a cache larger than the data
@@ -53,6 +55,7 @@ impl Setup {
             Self::RocksdbStock => "RocksDB stock",
             Self::RocksdbCache => "RocksDB cache",
             Self::RocksdbMmap => "RocksDB mmap",
+            Self::RocksdbRibbon => "RocksDB Ribbon",
             Self::FjallStock => "fjall stock",
             Self::FjallTuned => "fjall tuned",
             Self::RocksdbBlob => "RocksDB blob",
@@ -63,19 +66,23 @@ impl Setup {
         }
     }
 
-    /// The set-up whose options it has, apart from blob files.
+    /// The set-up whose options it has, apart from what its purpose adds.
     pub fn base(self) -> Self {
         match self {
             Self::RocksdbBlob => Self::RocksdbStock,
             Self::RocksdbCacheBlob => Self::RocksdbCache,
             Self::FjallBlob => Self::FjallStock,
             Self::FjallTunedBlob => Self::FjallTuned,
+            Self::RocksdbRibbon => Self::RocksdbStock,
             other => other,
         }
     }
 
     pub fn has_blob_files(self) -> bool {
-        self.base() != self
+        matches!(
+            self,
+            Self::RocksdbBlob | Self::RocksdbCacheBlob | Self::FjallBlob | Self::FjallTunedBlob
+        )
     }
 
     pub fn is_built(self) -> bool {
@@ -90,6 +97,8 @@ pub enum Purpose {
     General,
     /// A write returns once it is synced.
     Durable,
+    /// The engine has its most accurate filters of about 10 bits a key.
+    AbsentKeys,
     /// Every put expires after [`TIME_TO_LIVE`].
     Expiring,
     /// Merges add little-endian 64-bit integers.

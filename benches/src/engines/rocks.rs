@@ -23,7 +23,12 @@ fn options(config: Config) -> Result<Options> {
     options.create_if_missing(true);
     options.create_missing_column_families(true);
     let mut table = BlockBasedOptions::default();
-    table.set_bloom_filter(10.0, false);
+    if config.purpose == Purpose::AbsentKeys {
+        // It errs as a Bloom filter of this many bits would, and takes three tenths less.
+        table.set_ribbon_filter(14.0);
+    } else {
+        table.set_bloom_filter(10.0, false);
+    }
 
     if config.setup != Setup::RocksdbStock {
         options.set_compression_type(DBCompressionType::None);

@@ -1,5 +1,6 @@
 //! The suites. Each file lists its metrics, then measures them.
 
+mod absent;
 mod beyond_memory;
 mod core;
 mod features;
@@ -22,6 +23,8 @@ use anyhow::Result;
 pub enum Suite {
     /// Gets, puts, scans, durable writes, cold reads, space and memory
     Core,
+    /// Absent keys, beside RocksDB with Ribbon filters and seekless with only Bloom filters
+    Absent,
     /// YCSB workloads A to F
     Ycsb,
     /// Range deletes, multi_get, expiry, merges, transactions and compaction filters
@@ -44,6 +47,7 @@ impl Suite {
     pub fn metrics(self, has_records: bool) -> Vec<Metric> {
         match self {
             Self::Core => core::metrics(),
+            Self::Absent => absent::metrics(),
             Self::Ycsb => ycsb::metrics(),
             Self::Features => features::metrics(),
             Self::Storage => storage::metrics(has_records),
@@ -58,6 +62,7 @@ impl Suite {
     pub fn run<E: Engine>(self, run: &Run) -> Result<()> {
         match self {
             Self::Core => core::run::<E>(run),
+            Self::Absent => absent::run::<E>(run),
             Self::Ycsb => ycsb::run::<E>(run),
             Self::Features => features::run::<E>(run),
             Self::Storage => storage::run::<E>(run),
