@@ -25,6 +25,9 @@ const BLOCK_FRONT_BYTES: u64 = 320;
 /// A guess at a row's place is usually right to within this.
 const GUESS_REACH_BYTES: u64 = 640;
 
+/// What the index and the sections before it usually take, at most.
+const BYTES_PER_INDEX_BYTE: u64 = 256;
+const SMALL_SECTIONS_BYTES: u64 = 64 << 10;
 const ID_BYTES: u64 = 8;
 
 /// How many blocks' checksums go into the id of a table of format 1.
@@ -76,7 +79,11 @@ impl Table {
             .ok()
             .filter(|&end| u64::from(end) < frames_end)
             .ok_or_else(|| damaged("the trailer points outside the table"))?;
-        source.will_need(blocks_end.into()..frames_end);
+        // The filters come last, and may never be read.
+        let usual_end = u64::from(blocks_end)
+            + u64::from(blocks_end) / BYTES_PER_INDEX_BYTE
+            + SMALL_SECTIONS_BYTES;
+        source.will_need(blocks_end.into()..frames_end.min(usual_end));
         let mut id = file_number.to_le_bytes();
         if has_id {
             source.read_at(frames_end, &mut id)?;

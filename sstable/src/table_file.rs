@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::encoding::Parser;
 use crate::frame::{self, Frame};
+use crate::table::PAGE_BYTES;
 use crate::{FileId, Malformed, Result, Source};
 
 /// The frames that follow the blocks, in their order.
@@ -61,6 +62,9 @@ impl TableFile {
         decode: impl FnOnce(&mut Parser<'_>) -> std::result::Result<T, Malformed>,
     ) -> Result<T> {
         let extent = self.extent_at(*offset)?;
+        if extent.end - extent.start > PAGE_BYTES as u64 {
+            self.source.will_need(extent.clone());
+        }
         let bytes = self.source.copy(extent.clone())?;
         *offset = extent.end;
         let contents = || {

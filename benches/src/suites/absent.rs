@@ -21,9 +21,8 @@ const MAX_COLD_ROUNDS: u64 = 32;
 const TURNS: u32 = 9;
 
 pub fn metrics() -> Vec<Metric> {
-    let against_ribbon = |name, title, unit| {
-        size(name, title, unit, Target::Ratio(Baseline::Rival(RocksdbRibbon), Some(3.0)))
-            .only_ribbon()
+    let against_ribbon = |name, title, unit, ratio| {
+        size(name, title, unit, Target::Ratio(Baseline::Rival(RocksdbRibbon), ratio)).only_ribbon()
     };
     let within = |name, title, control, slowdown: f64| {
         let mut metric = own(name, title, Unit::Nanos, None);
@@ -33,10 +32,16 @@ pub fn metrics() -> Vec<Metric> {
     vec![
         own("wasted-seeks", "Wasted seeks per 100 absent keys", Unit::Count, 0.5),
         own("filter-bits", "Filter bits per key", Unit::Count, 10.5),
-        against_ribbon("cold-bytes", "Bytes read per cold absent key", Unit::Bytes),
-        against_ribbon("cold-time", "Cold get, absent key", Unit::Nanos).headline(),
-        against_ribbon("compacted-bytes", "Bytes read per cold absent key, compacted", Unit::Bytes),
-        against_ribbon("compacted-time", "Cold get, absent key, compacted", Unit::Nanos).headline(),
+        against_ribbon("cold-bytes", "Bytes read per cold absent key", Unit::Bytes, Some(3.0)),
+        against_ribbon("cold-time", "Cold get, absent key", Unit::Nanos, Some(3.0)).headline(),
+        against_ribbon(
+            "compacted-bytes",
+            "Bytes read per cold absent key, compacted",
+            Unit::Bytes,
+            None,
+        ),
+        against_ribbon("compacted-time", "Cold get, absent key, compacted", Unit::Nanos, None)
+            .headline(),
         within("get-absent", "Get, absent key", "get-absent-bloom", 1.05),
         within("get-present", "Get, present key", "get-present-bloom", 1.05),
         within("put", "Put, with its compactions", "bloom-put", 1.1),

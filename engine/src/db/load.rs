@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use seekless_filter::sizing::MAX_BITS_PER_KEY;
-use seekless_sstable::{Dictionary, Source};
+use seekless_sstable::{Dictionary, Seq, Source};
 
 use super::logs::LogReplay;
 use crate::base::sync::Mutex;
@@ -65,7 +65,12 @@ pub(super) fn read_database(
 
 enum Started {
     Known(Arc<LiveTable>),
-    Reading(TableRecord, Arc<dyn Source>, Arc<StoredFile>),
+    Reading {
+        base_seq: Seq,
+        source: Arc<dyn Source>,
+        stored: Arc<StoredFile>,
+        filters_file: Option<Arc<StoredFile>>,
+    },
 }
 
 /// Opens each file once, however many manifests it is asked to load.
@@ -180,25 +185,33 @@ impl<'a> Loader<'a> {
         }
         let stored = self.folder.existing(FileKind::Table, entry.file);
         let source = stored.open()?;
-        source.will_need(source.size_bytes() - source.size_bytes() / 64..source.size_bytes());
-        Ok(Started::Reading(entry.clone(), source, stored))
+        let filters_file =
+            entry.filters_file.map(|file| self.folder.existing(FileKind::Filters, file));
+        let end = source.size_bytes();
+        if let Some(filters_file) = &filters_file {
+            // The table's own filters are most of that part, so only its trailer is asked for.
+            source.will_need(end.saturating_sub(1)..end);
+            let filters = filters_file.open()?;
+            filters.will_need(0..filters.size_bytes());
+        } else {
+            source.will_need(end - end / 64..end);
+        }
+        Ok(Started::Reading { base_seq: entry.base_seq, source, stored, filters_file })
     }
 
     fn finish(&self, started: &Started) -> Result<Arc<LiveTable>> {
         let table = match started {
             Started::Known(open) => open.clone(),
-            Started::Reading(entry, source, stored) => {
+            Started::Reading { base_seq, source, stored, filters_file } => {
                 let mut file = TableFile::with_source(source.clone(), stored.clone())?;
                 file.table.share_dictionary(&mut self.dictionary.lock());
-                file.table.set_base_seq(entry.base_seq);
-                let filters_file =
-                    entry.filters_file.map(|file| self.folder.existing(FileKind::Filters, file));
+                file.table.set_base_seq(*base_seq);
                 let filters = if self.allows_dense_filters {
                     file.read_filters(filters_file.as_deref())?
                 } else {
                     file.read_bloom_filters(filters_file.as_deref())?
                 };
-                LiveTable::new(Arc::new(file), filters, filters_file)
+                LiveTable::new(Arc::new(file), filters, filters_file.clone())
             }
         };
         let take = |room_bytes: usize| room_bytes.checked_sub(table.filters.size_bytes());
