@@ -48,6 +48,7 @@ pub fn metrics() -> Vec<Metric> {
         own("get-absent-bloom", "Bloom: get, absent key", Unit::Nanos, None),
         own("get-present-bloom", "Bloom: get, present key", Unit::Nanos, None),
         own("bloom-put", "Bloom: put, with its compactions", Unit::Nanos, None),
+        own("bloom-filter-bits", "Bloom: filter bits per key", Unit::Count, 10.5),
         own("bloom-wasted-seeks", "Bloom: wasted seeks per 100 absent keys", Unit::Count, None),
         own(
             "bloom-to-dense",
@@ -74,10 +75,7 @@ fn with_defaults<E: Engine>(run: &Run) -> Result<()> {
     if run.setup == Setup::Seekless {
         let dense = folder.open_seekless(Options::default().read_only(true))?;
         run.measure("wasted-seeks", || wasted_per_100(run, &dense));
-        run.report(
-            "filter-bits",
-            8.0 * dense.db.stats().filter_bytes as f64 / run.data.rows as f64,
-        );
+        run.report("filter-bits", bits_per_key(run, &dense));
         let bloom = folder.open_seekless(bloom_only().read_only(true))?;
         for (name, absent_percent) in [("get-absent", 100), ("get-present", 0)] {
             run.part(name, || gets_in_turns(run, name, [&dense, &bloom], absent_percent));
@@ -97,6 +95,7 @@ fn with_bloom_filters(run: &Run) -> Result<()> {
     let folder = run.folder(Purpose::AbsentKeys, run.data)?;
     let db = folder.open_seekless(bloom_only())?;
     run.report("bloom-put", load(&db, run.data)?.puts.amount);
+    run.report("bloom-filter-bits", bits_per_key(run, &db));
     run.measure("bloom-wasted-seeks", || wasted_per_100(run, &db));
     db.close()?;
     run.measure("bloom-to-dense", || {
@@ -108,6 +107,10 @@ fn with_bloom_filters(run: &Run) -> Result<()> {
 
 fn bloom_only() -> Options {
     Options::default().dense_filters(false)
+}
+
+fn bits_per_key(run: &Run, engine: &Seekless) -> f64 {
+    8.0 * engine.db.stats().filter_bytes as f64 / run.data.rows as f64
 }
 
 fn wasted_per_100(run: &Run, engine: &Seekless) -> Result<f64> {
