@@ -104,7 +104,7 @@ impl Db {
     /// Starts an optimistic, serializable transaction.
     #[must_use = "a transaction writes nothing until it is committed"]
     pub fn transaction(&self) -> Transaction {
-        Transaction::begin(&self.engine, false)
+        Transaction::begin(&self.engine, None)
     }
 
     /// Starts a load of rows in any order, into any keyspaces, that will appear all at once.

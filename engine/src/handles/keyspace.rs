@@ -225,6 +225,7 @@ impl Keyspace {
     /// If those tables hold deleted or expiring rows, they are rewritten whole, so that such rows
     /// leave the disk. Otherwise only the range is, and an overwritten value's bytes stay in
     /// their file until enough of it is garbage, or until [`Db::compact`](crate::Db::compact).
+    /// Values of 2 KiB or more lie in files of their own, which are rewritten only for enough garbage.
     pub fn compact_range<K: AsRef<[u8]>>(&self, range: impl RangeBounds<K>) -> Result<()> {
         self.state.check()?;
         let writer = self.engine.writer()?;

@@ -49,8 +49,8 @@ impl Db {
     /// work that cannot be repeated. Callers take turns in the order of their arrival. Reads go on.
     ///
     /// Writers wait for at most `limit`, so a body that waits for one of them cannot deadlock. The
-    /// calling thread's own writes through other handles do not wait at all. Only after a write of
-    /// either kind can the commit fail with [`Error::Conflict`].
+    /// calling thread's own writes through other handles do not wait at all. Only after such a write,
+    /// or past the limit, can the commit fail with [`Error::Conflict`].
     ///
     #[doc = example!()]
     /// use std::time::Duration;
@@ -69,7 +69,7 @@ impl Db {
         body: impl FnOnce(&mut Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
         let hold = self.engine.writer()?.hold(Scope::Everything, limit)?;
-        let mut transaction = Transaction::begin(&self.engine, true);
+        let mut transaction = Transaction::begin(&self.engine, Some(limit));
         let outcome = body(&mut transaction)?;
         transaction.commit_under(Some(&hold)).0?;
         Ok(outcome)
@@ -87,11 +87,12 @@ pub(super) fn transact<T, E: From<Error>>(
     for attempt in 1..=MAX_ATTEMPTS {
         let is_exclusive = matches!(scope, Some(Scope::Everything));
         let hold = scope.take().map(|scope| engine.writer()?.hold(scope, limit)).transpose()?;
-        let mut transaction = Transaction::begin(engine, is_exclusive);
+        let mut transaction = Transaction::begin(engine, is_exclusive.then_some(limit));
         // Most first attempts commit, and are spared the clock.
         let started = (attempt > 1).then(Instant::now);
         let outcome = body(&mut transaction)?;
-        let body_time = started.map_or(Duration::ZERO, |started| started.elapsed());
+        let elapsed = || started.map_or(Duration::ZERO, |started| started.elapsed());
+        let body_time = elapsed();
         match transaction.commit_under(hold.as_ref()) {
             (Err(Error::Conflict), Some(reads)) => scope = scope_after(attempt, &reads),
             (committed, _) => return Ok(committed.map(|()| outcome)?),
@@ -99,9 +100,10 @@ pub(super) fn transact<T, E: From<Error>>(
         if hold.is_none() {
             limit = limit.max(MIN_HOLD + HOLD_BODIES * body_time);
             backoff.snooze();
-        } else if body_time >= limit {
-            limit *= 2;
-            overruns += 1;
+        } else if elapsed() >= limit {
+            // The commit may have used up the hold too, by waiting for a compaction.
+            overruns += u32::from(body_time >= limit);
+            limit = limit.saturating_mul(2);
             if overruns == MAX_OVERRUNS {
                 break;
             }

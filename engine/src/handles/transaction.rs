@@ -8,6 +8,7 @@ use seekless_sstable::Kind;
 
 use super::read_view::{ReadView, Source};
 use super::snapshot::OpenSnapshot;
+use crate::base::clock::millis;
 use crate::base::sync::Mutex;
 use crate::catalog::SnapshotKind;
 use crate::db::{Engine, Role};
@@ -237,20 +238,26 @@ impl Transaction {
         (outcome, Some(reads))
     }
 
-    /// `is_exclusive` says that the caller holds all other writers off.
-    pub(super) fn begin(engine: &Arc<Engine>, is_exclusive: bool) -> Self {
+    /// `exclusive_limit` is given if the caller holds all other writers off, and says for how long.
+    pub(super) fn begin(engine: &Arc<Engine>, exclusive_limit: Option<Duration>) -> Self {
+        let clock = engine.store.clock();
         let begin = |shared: &mut Weak<Beginning>| {
             let mut snapshot = OpenSnapshot::new(engine.clone(), SnapshotKind::Transaction);
-            let mut beginning = shared.upgrade().filter(|it| it.seq == snapshot.seq);
-            let now = beginning.as_ref().map_or_else(|| engine.store.clock().now(), |it| it.now);
+            let mut beginning =
+                shared.upgrade().filter(|it| it.binds(snapshot.seq, clock.uptime_millis()));
+            let now = beginning.as_ref().map_or_else(|| clock.now(), |it| it.now);
             if let Some(beginning) = &beginning {
                 snapshot.pinned.extend(beginning.pinned.clone());
-            } else if is_exclusive {
-                let pinned = snapshot.pinned.clone();
-                let own = beginning.insert(Arc::new(Beginning { seq: snapshot.seq, now, pinned }));
-                *shared = Arc::downgrade(own);
+            } else if let Some(limit) = exclusive_limit {
+                *shared = Arc::downgrade(beginning.insert(Arc::new(Beginning {
+                    seq: snapshot.seq,
+                    now,
+                    pinned: snapshot.pinned.clone(),
+                    until_millis: clock.uptime_millis().saturating_add(millis(limit)),
+                    has_lapsed: false.into(),
+                })));
             }
-            ((snapshot, beginning.filter(|_| is_exclusive)), now)
+            ((snapshot, beginning.filter(|_| exclusive_limit.is_some())), now)
         };
         let ((snapshot, exclusive), now) = match engine.role() {
             Ok(Role::Writer(writer)) => writer.commits_in_flight.between(begin),

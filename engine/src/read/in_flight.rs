@@ -6,9 +6,10 @@
 //! not the commit, though the commit came first. In just that case, beginning one waits.
 //!
 //! An exclusive transaction must not conflict, however long it runs and whatever expires. It takes
-//! its place in the order at its [`Beginning`], and those that begin while it runs share that.
+//! its place in the order at its [`Beginning`], and those that begin within its limit share that.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use seekless_sstable::{Seq, Timestamp};
@@ -23,6 +24,20 @@ pub(crate) struct Beginning {
     pub now: Timestamp,
     /// The views of the keyspaces whose rows can change with no write.
     pub pinned: BTreeMap<KeyspaceId, Arc<View>>,
+    /// The uptime at which its hold runs out.
+    pub until_millis: u64,
+    /// Whether a transaction has begun after that, at a time of its own. The lock of
+    /// [`CommitsInFlight`] orders this with the commit.
+    pub has_lapsed: AtomicBool,
+}
+
+impl Beginning {
+    /// Whether a transaction that begins now, and sees the writes through `seq`, must share it.
+    pub fn binds(&self, seq: Seq, uptime_millis: u64) -> bool {
+        let is_over = uptime_millis >= self.until_millis;
+        self.has_lapsed.fetch_or(is_over, Relaxed);
+        seq == self.seq && !is_over
+    }
 }
 
 /// What a commit relies on that can change with no write.

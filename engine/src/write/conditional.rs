@@ -54,7 +54,8 @@ impl Writer {
         let still_holds = |lock: &mut LockedWriter<'_>| {
             reads.check_keyspaces_exist()?;
             let has_writes = lock.state.memtables.last_seq > reads.seq;
-            if let Some(beginning) = exclusive.filter(|_| !has_writes) {
+            let stands = |beginning: &&Arc<Beginning>| !beginning.has_lapsed.load(Relaxed);
+            if let Some(beginning) = exclusive.filter(|_| !has_writes).filter(stands) {
                 lock.stand_at(beginning);
                 return Ok(true);
             }

@@ -128,21 +128,30 @@ impl HoldQueue {
 /// Keeps writers off until it is dropped, or its transaction's writes are in the log.
 pub(crate) struct Hold<'a> {
     writer: &'a Writer,
-    /// The thread whose entry it must remove. A hold within another leaves that to the outer one.
-    owner: Cell<Option<ThreadId>>,
+    /// `None` once it has ended.
+    thread: Cell<Option<ThreadId>>,
+    /// For a hold within another, which shares that one's entry, what to put back there.
+    outer: Option<(Arc<Scope>, Option<Term>)>,
 }
 
 impl Hold<'_> {
     pub(super) fn release(&self, state: &mut WriterState) {
-        if let Some(thread) = self.owner.take() {
-            state.holds.leave(thread);
+        let Some(thread) = self.thread.take() else {
+            return;
+        };
+        match (&self.outer, state.holds.entry(thread)) {
+            (Some(outer), Some(entry)) => {
+                (entry.scope, entry.term) = outer.clone();
+                entry.ended.notify_all();
+            }
+            _ => state.holds.leave(thread),
         }
     }
 }
 
 impl Drop for Hold<'_> {
     fn drop(&mut self) {
-        if self.owner.get().is_some() && !self.writer.store.status.is_inherited() {
+        if self.thread.get().is_some() && !self.writer.store.status.is_inherited() {
             self.release(&mut self.writer.state.lock());
         }
     }
@@ -155,14 +164,13 @@ impl Writer {
         let thread = thread::current().id();
         let scope = Arc::new(scope);
         // It is declared first, so that an error unlocks before dropping it.
-        let hold = Hold { writer: self, owner: Cell::new(None) };
+        let mut hold = Hold { writer: self, thread: Cell::new(None), outer: None };
         let mut state = self.lock()?;
+        hold.thread.set(Some(thread));
         match state.holds.entry(thread) {
-            None => {
-                state.holds.join(thread, &scope, Some(Term { limit, started: None }));
-                hold.owner.set(Some(thread));
-            }
+            None => state.holds.join(thread, &scope, Some(Term { limit, started: None })),
             Some(outer) => {
+                hold.outer = Some((outer.scope.clone(), outer.term));
                 outer.scope = Arc::new(Scope::Everything);
                 let limit = outer.term.map_or(limit, |term| term.time_left().max(limit));
                 outer.term = Some(Term { limit, started: None });

@@ -230,3 +230,34 @@ fn a_read_only_handle_never_runs_an_exclusive_body() -> Outcome {
     assert_fails!(outcome, ReadOnly { .. });
     Ok(())
 }
+
+#[test]
+fn a_hold_within_another_leaves_the_outer_limit_as_it_was() -> Outcome {
+    with_db(|db| {
+        db.transact_exclusively(PAUSE, |_| {
+            db.transact_exclusively(FOREVER, |_| Result::Ok(()))?;
+            thread::scope(|scope| scope.spawn(|| db.put("key", "")).join().unwrap())
+        })?;
+        assert!(db.contains("key")?);
+        Ok(())
+    })
+}
+
+#[test]
+fn keys_expire_for_other_transactions_once_a_hold_has_run_out() -> Outcome {
+    with_db(|db| {
+        let mut saw_lease = false;
+        db.put_with_ttl("lease", "", 10 * PAUSE)?;
+        let outcome = db.transact_exclusively(PAUSE, |tx| {
+            saw_lease = tx.contains(db, "lease")?;
+            tx.put(db, "outcome", "");
+            while db.transaction().contains(db, "lease")? {
+                thread::sleep(PAUSE);
+            }
+            Result::Ok(())
+        });
+        // On a stalled machine, the lease may have expired before the transaction began.
+        assert_eq!(matches!(outcome, Err(Error::Conflict)), saw_lease, "{outcome:?}");
+        Ok(())
+    })
+}
