@@ -37,6 +37,10 @@ impl BlockBuilder {
         self.tags.is_empty()
     }
 
+    pub fn first_key(&self) -> &[u8] {
+        &self.first_key
+    }
+
     #[inline]
     pub fn frame_len(&self) -> usize {
         let directory = self.first_key.len() + self.tags.len() * DIRECTORY_BYTES_PER_ROW;

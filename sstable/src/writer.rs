@@ -18,6 +18,12 @@ use crate::{
 
 /// A block is padded to the end of its page if that wastes no more than this.
 const MAX_PADDING_BYTES: usize = PAGE_BYTES / 12;
+/// A prefix of more than this, shared by neighbouring keys, decides where blocks end.
+const LONG_PREFIX_BYTES: usize = 512;
+/// A block ends within such keys only once it is this many times what that adds to the index,
+const BLOCK_OVER_SEPARATOR: usize = 32;
+/// or once it is this long, since the offsets of its rows have 16 bits.
+const MAX_BLOCK_BYTES: usize = 60 << 10;
 const MAX_SAMPLE_ROWS: usize = 4096;
 
 /// How to write a table.
@@ -178,7 +184,7 @@ impl<W: Write> TableWriter<W> {
         if starts_table {
             self.first_key.assign(key);
             key.clone_into(&mut self.separator);
-        } else if let Some(frame_len) = self.len_to_end_at(len_before) {
+        } else if let Some(frame_len) = self.len_to_end_before(key, len_before) {
             let mut stack = Vec::new();
             self.block.pop(&mut stack).map_err(bad_value)?;
             self.end_block(frame_len)?;
@@ -189,8 +195,30 @@ impl<W: Write> TableWriter<W> {
         Ok(())
     }
 
-    /// The length at which to end the block, if the row just added belongs in the next one.
+    /// The length at which to end the block, if the row just added for `key` belongs in the next one.
     ///
+    /// A block that ends between two keys puts all that they share into the index. So where groups
+    /// of keys share long prefixes, blocks end with the groups, and seldom within them.
+    #[inline]
+    fn len_to_end_before(&self, key: &[u8], len_before: usize) -> Option<usize> {
+        if self.last_key.len() <= LONG_PREFIX_BYTES {
+            return self.len_to_end_at(len_before);
+        }
+        let first_key = self.block.first_key();
+        let shared = shared_len(&self.last_key, key);
+        let group_prefix = shared_len(first_key, &self.last_key);
+        if first_key != self.last_key && group_prefix > shared + LONG_PREFIX_BYTES {
+            return Some(len_before);
+        }
+        // A row stores all of its key that the block's first key lacks.
+        let is_in_group = shared <= group_prefix + LONG_PREFIX_BYTES;
+        let index_bytes = shared.saturating_sub(shared_len(&self.separator, key));
+        let runs_on = is_in_group
+            && index_bytes > LONG_PREFIX_BYTES
+            && len_before < MAX_BLOCK_BYTES.min(BLOCK_OVER_SEPARATOR * index_bytes);
+        self.len_to_end_at(len_before).filter(|_| !runs_on)
+    }
+
     /// Blocks end with their page, so that a cold read is one page. Where the padding would be
     /// too dear, the block runs on into the next page, or ends unpadded once it is a page long.
     #[inline]
