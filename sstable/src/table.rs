@@ -303,6 +303,12 @@ impl Table {
         Ok(stack.map(|stack| self.stack(&buffer.row[stack], offset)))
     }
 
+    /// The versions in a copy of one of this table's [encoded](Stack::encoded) rows.
+    #[inline]
+    pub fn stack_of<'a>(&'a self, encoded: &'a [u8]) -> Stack<'a> {
+        self.stack(encoded, 0)
+    }
+
     #[inline]
     pub(crate) fn stack<'a>(&'a self, bytes: &'a [u8], offset: u64) -> Stack<'a> {
         Stack {

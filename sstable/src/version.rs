@@ -133,6 +133,12 @@ impl<'a> Stack<'a> {
         Self { through: seq, ..self }
     }
 
+    /// The stored bytes of the versions that are left, for [`Table::stack_of`](crate::Table::stack_of).
+    #[inline]
+    pub fn encoded(self) -> &'a [u8] {
+        self.rest.unwrap_or_default()
+    }
+
     /// The newest version, unless it is damaged.
     #[inline(always)]
     pub(crate) fn newest(mut self) -> Option<Version<'a>> {

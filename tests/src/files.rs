@@ -11,6 +11,11 @@ pub fn small_buffer() -> Options {
     Options::default().write_buffer_bytes(64 << 10).durability(Durability::ProcessCrash)
 }
 
+/// Adds a row cache that every get uses, and that is always evicting.
+pub fn with_tiny_cache(options: Options) -> Options {
+    options.row_cache_bytes(48 << 10).row_cache_admits_all(true)
+}
+
 /// A temporary folder for one database.
 pub struct Scratch(TempDir);
 

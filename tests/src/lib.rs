@@ -11,7 +11,7 @@ mod waiting;
 
 pub use data::{Model, assert_holds, count_failed_reads, fill, rows};
 pub use data::{key, noise, number_in, scatter, text, value};
-pub use files::{Scratch, edit_file, flip_bit, small_buffer};
+pub use files::{Scratch, edit_file, flip_bit, small_buffer, with_tiny_cache};
 pub use filling::{Deletion, fill_delete_and_refill, fill_disk};
 pub use memory::CountingAllocator;
 pub use specimen::Specimen;

@@ -19,6 +19,9 @@ pub(crate) trait Clock: Send + Sync {
     /// The time since the machine started, to within a few milliseconds. It never leaps.
     fn uptime_millis(&self) -> u64;
 
+    /// A fine steady time, to tell whether a read has waited for the disk.
+    fn stopwatch_nanos(&self) -> u64;
+
     /// A value that nobody can predict, for ids and salts.
     fn random(&self) -> u64;
 }
@@ -38,6 +41,11 @@ impl Clock for SystemClock {
         const STEADY: ClockId = ClockId::Monotonic;
         let time = clock_gettime(STEADY);
         time.tv_sec as u64 * 1000 + time.tv_nsec as u64 / 1_000_000
+    }
+
+    fn stopwatch_nanos(&self) -> u64 {
+        let time = clock_gettime(ClockId::Monotonic);
+        time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
     }
 
     fn random(&self) -> u64 {

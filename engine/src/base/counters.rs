@@ -8,6 +8,7 @@ use std::ops::Add;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
 
+use super::disk_waits::DiskWaits;
 use super::process::OnceBox;
 
 const ROWS_PER_PAGE: usize = 16;
@@ -26,6 +27,7 @@ pub(crate) struct Counts {
     /// Seeks that did not find the key, whether or not a filter was asked.
     pub wasted_seeks: u64,
     pub false_positives: u64,
+    pub row_cache_hits: u64,
 }
 
 impl Counts {
@@ -39,14 +41,21 @@ impl Counts {
         }
     }
 
-    fn from_fields(fields: [u64; 5]) -> Self {
-        let [lookups, seeks, seeks_avoided, wasted_seeks, false_positives] = fields;
-        Self { lookups, seeks, seeks_avoided, wasted_seeks, false_positives }
+    fn from_fields(fields: [u64; 6]) -> Self {
+        let [lookups, seeks, seeks_avoided, wasted_seeks, false_positives, row_cache_hits] = fields;
+        Self { lookups, seeks, seeks_avoided, wasted_seeks, false_positives, row_cache_hits }
     }
 
     #[inline]
-    fn fields(self) -> [u64; 5] {
-        [self.lookups, self.seeks, self.seeks_avoided, self.wasted_seeks, self.false_positives]
+    fn fields(self) -> [u64; 6] {
+        [
+            self.lookups,
+            self.seeks,
+            self.seeks_avoided,
+            self.wasted_seeks,
+            self.false_positives,
+            self.row_cache_hits,
+        ]
     }
 }
 
@@ -64,6 +73,15 @@ impl Sum for Counts {
     }
 }
 
+/// The memory of all threads' counters.
+pub(crate) fn size_bytes() -> usize {
+    let pages_of = |sheet: &Sheet| {
+        let far = sheet.far.0.iter().filter_map(OnceBox::get).flatten();
+        sheet.near.iter().chain(far).filter_map(OnceBox::get).count()
+    };
+    SHEETS.all().map(|sheet| size_of::<Sheet>() + pages_of(sheet) * size_of::<Page>()).sum()
+}
+
 /// The counts of one keyspace or table.
 pub(crate) struct Counters {
     row: usize,
@@ -76,6 +94,7 @@ impl Default for Counters {
         for cell in counters.cells() {
             cell.fields.iter().for_each(|field| field.store(0, Relaxed));
             cell.reaches.store(0, Relaxed);
+            cell.disk_waits.reset();
         }
         counters
     }
@@ -103,9 +122,10 @@ impl Counters {
 /// One thread's part of one set of counters.
 #[derive(Default)]
 pub(crate) struct Cell {
-    fields: [AtomicU64; 5],
+    fields: [AtomicU64; 6],
     /// Rises with each get that finds its key in the oldest run, and falls with any other.
     reaches: AtomicU8,
+    pub disk_waits: DiskWaits,
 }
 
 impl Cell {

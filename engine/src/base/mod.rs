@@ -2,6 +2,7 @@
 
 pub mod clock;
 pub mod counters;
+pub mod disk_waits;
 mod error;
 pub mod limits;
 pub mod process;

@@ -11,12 +11,14 @@ use super::{FilterQuality, StoredSettings, TableRecord};
 use crate::Result;
 use crate::base::counters::Counters;
 use crate::fs::StoredFile;
+use crate::resources::CachedRows;
 
 /// A table whose separated values are this many times its own size is an index to them.
 const INDEXED_BYTES_PER_BYTE: u64 = 16;
 
 pub(crate) struct TableFile {
     pub table: Table,
+    pub cached: CachedRows,
     pub source: Arc<dyn Source>,
     pub stored: Arc<StoredFile>,
     /// Set once a rebuild of its filters has failed to read it.
@@ -38,7 +40,13 @@ impl TableFile {
         if separated_bytes / INDEXED_BYTES_PER_BYTE >= table.size_bytes() {
             source.read_around();
         }
-        Ok(Self { table, source, stored, is_unreadable: AtomicBool::new(false) })
+        Ok(Self {
+            table,
+            cached: CachedRows::default(),
+            source,
+            stored,
+            is_unreadable: AtomicBool::new(false),
+        })
     }
 
     /// Loads the filters from `replacement` if there is one, or else from the table.

@@ -7,8 +7,9 @@ use crossbeam_utils::CachePadded;
 use seekless_sstable::{Seq, Seqs};
 use smallvec::SmallVec;
 
-use crate::base::sync::Mutex;
+use super::OpenScans;
 use crate::base::sync::atomic::AtomicU64;
+use crate::base::sync::{Mutex, MutexGuard};
 
 /// The instant that readers see now, and the earlier ones that snapshots hold.
 pub(crate) struct Snapshots {
@@ -16,6 +17,8 @@ pub(crate) struct Snapshots {
     /// How many are open at each sequence number. The visible number is read under this lock, so
     /// a snapshot is either in a [`Horizon`] or no older than it.
     open: CachePadded<Mutex<BTreeMap<(Seq, SnapshotKind), usize>>>,
+    /// The same holds for these. Its lock is taken second.
+    scans: CachePadded<Mutex<OpenScans>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,7 +30,11 @@ pub(crate) enum SnapshotKind {
 
 impl Snapshots {
     pub(super) fn new(visible_seq: Seq) -> Self {
-        Self { visible_seq: AtomicU64::new(visible_seq).into(), open: CachePadded::default() }
+        Self {
+            visible_seq: AtomicU64::new(visible_seq).into(),
+            open: CachePadded::default(),
+            scans: CachePadded::default(),
+        }
     }
 
     /// Readers see the writes through this sequence number.
@@ -62,19 +69,30 @@ impl Snapshots {
         }
     }
 
+    pub fn scans(&self) -> MutexGuard<'_, OpenScans> {
+        self.scans.lock()
+    }
+
     pub fn count(&self) -> usize {
         self.open.lock().values().sum()
     }
 
     /// Every reader sees the writes through this number.
     pub fn oldest_seq(&self) -> Seq {
-        self.open.lock().keys().next().map_or_else(|| self.visible_seq(), |(seq, _)| *seq)
+        let open = self.open.lock();
+        let scans = self.scans.lock();
+        let oldest = open.keys().next().map_or_else(|| self.visible_seq(), |(seq, _)| *seq);
+        scans.seqs().fold(oldest, Seq::min)
     }
 
     pub fn horizon(&self) -> Horizon {
         let open = self.open.lock();
+        let scans = self.scans.lock();
+        let mut snapshots: SmallVec<_> =
+            open.keys().map(|(seq, _)| *seq).chain(scans.seqs()).collect();
+        snapshots.sort_unstable();
         Horizon {
-            snapshots: open.keys().map(|(seq, _)| *seq).collect(),
+            snapshots,
             oldest_transaction: open
                 .keys()
                 .find(|(_, kind)| *kind == SnapshotKind::Transaction)
@@ -85,7 +103,7 @@ impl Snapshots {
     }
 }
 
-/// Every instant at which a reader may still look: the open snapshots, and all from now on.
+/// Every instant at which a reader may still look: the open snapshots and scans, and all from now on.
 #[derive(Clone, Debug)]
 pub(crate) struct Horizon {
     /// Oldest first.

@@ -4,13 +4,14 @@ use std::sync::atomic::AtomicU64;
 use crossbeam_utils::CachePadded;
 use seekless_sstable::Timestamp;
 
-use super::{Catalog, CurrentCatalog, KeyspaceEntry, Snapshots};
+use super::{Catalog, CurrentCatalog, KeyspaceEntry, PinnedMemtables, Snapshots};
 use crate::Options;
 use crate::base::clock::Clock;
 use crate::base::signal::Signal;
 use crate::base::status::Status;
 use crate::base::totals::Totals;
 use crate::fs::Folder;
+use crate::resources::RowCache;
 
 /// The stored data of an open database, which reads, writes and compactions all work on.
 pub(crate) struct Store {
@@ -19,6 +20,8 @@ pub(crate) struct Store {
     pub status: Arc<Status>,
     pub catalog: CurrentCatalog,
     pub snapshots: Snapshots,
+    pub pinned_memtables: PinnedMemtables,
+    pub row_cache: Arc<RowCache>,
     /// The log is known to be synced through this write.
     pub durable_seq: AtomicU64,
     pub totals: CachePadded<Totals>,
@@ -34,6 +37,8 @@ impl Store {
         Arc::new(Self {
             snapshots: Snapshots::new(if options.read_only { u64::MAX } else { catalog.last_seq }),
             catalog: CurrentCatalog::new(catalog, folder.clone(), status.clone()),
+            pinned_memtables: PinnedMemtables::default(),
+            row_cache: options.row_cache(),
             options,
             folder,
             status,
@@ -52,6 +57,13 @@ impl Store {
     /// Rows that have expired by this time may be removed for good.
     pub fn trusted_now(&self) -> Timestamp {
         self.catalog.get().trusted_now(self.clock())
+    }
+
+    /// Takes flushed memtables from the scans that hold them, and dead rows from the row cache.
+    pub fn release_unused_memory(&self) {
+        let released = self.snapshots.scans().move_to_tables(&self.catalog.get());
+        drop(released);
+        self.row_cache.remove_dead_rows();
     }
 
     /// It does nothing after a failure, which can leave it unclear which files are obsolete.

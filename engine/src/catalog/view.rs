@@ -52,6 +52,12 @@ impl View {
         self.gone.as_deref().map_or(Ok(()), |reason| Err(reason.clone()))
     }
 
+    /// Whether the keyspace has a newer view, or is about to get one.
+    #[inline]
+    pub fn is_superseded(&self) -> bool {
+        self.superseded.load(Acquire)
+    }
+
     #[inline]
     pub fn levels(&self) -> Levels<'_> {
         let (memtables, runs) = (&self.memtables[..], &self.tree.runs[..]);
@@ -124,7 +130,7 @@ impl KeyspaceState {
         loop {
             let view = self.view.load();
             let seq = snapshots.visible_seq();
-            if !view.superseded.load(Acquire) {
+            if !view.is_superseded() {
                 return (view, seq);
             }
             thread::yield_now();

@@ -1,6 +1,9 @@
+use std::sync::Arc;
+
 use crate::base::limits::check_name;
 use crate::config::{FilterSettings, FilterSize};
 use crate::fs::Environment;
+use crate::resources::{RowCache, Shared};
 use crate::{Error, KeyspaceOptions, Resources, Result};
 
 const MIN_WRITE_BUFFER_BYTES: usize = 1 << 10;
@@ -32,6 +35,8 @@ pub enum Durability {
 pub struct Options {
     pub(crate) durability: Durability,
     pub(crate) write_buffer_bytes: usize,
+    row_cache_bytes: Option<usize>,
+    pub(crate) row_cache_admits_all: bool,
     pub(crate) filters: FilterSettings,
     keep_filter_settings: bool,
     pub(crate) use_filters: bool,
@@ -47,6 +52,8 @@ impl Default for Options {
         Self {
             durability: Durability::default(),
             write_buffer_bytes: 128 << 20,
+            row_cache_bytes: None,
+            row_cache_admits_all: false,
             filters: FilterSettings::default(),
             keep_filter_settings: false,
             use_filters: true,
@@ -69,6 +76,21 @@ impl Options {
     /// 1 KiB. A small one makes small tables, so 64 KiB gives a test a deep tree.
     pub fn write_buffer_bytes(self, bytes: usize) -> Self {
         Self { write_buffer_bytes: bytes, ..self }
+    }
+
+    /// Gives the database a row cache of its own, of at most this size. Zero gives it none.
+    ///
+    /// The cache stays empty until gets wait for the disk, or read a large value, again and again.
+    /// By default all databases of the process share one of 256 MiB, or of an eighth of the memory
+    /// that a container or `ulimit` allows if that is less.
+    pub fn row_cache_bytes(self, bytes: usize) -> Self {
+        Self { row_cache_bytes: Some(bytes), ..self }
+    }
+
+    /// With `true`, the row cache takes every row that a get reads from a table. That is slower, and
+    /// is for tests, whose data would otherwise never reach the cache.
+    pub fn row_cache_admits_all(self, admits_all: bool) -> Self {
+        Self { row_cache_admits_all: admits_all, ..self }
     }
 
     /// The average size of the table filters, from 0 (none) to 64. At the default of 10, a Bloom
@@ -149,7 +171,7 @@ impl Options {
     }
 
     /// The threads, memory and disk time to share with other databases. By default, all databases
-    /// of the process share only their threads.
+    /// of the process share only their threads and their row cache.
     pub fn resources(self, resources: &Resources) -> Self {
         Self { resources: Some(resources.clone()), ..self }
     }
@@ -179,6 +201,19 @@ impl Options {
         let filters =
             if self.keep_filter_settings { self.filters.or(stored) } else { self.filters };
         Self { filters, ..self.clone() }
+    }
+
+    /// The row cache that a database with these options uses.
+    pub(crate) fn row_cache(&self) -> Arc<RowCache> {
+        let own = self.row_cache_bytes.map(RowCache::new);
+        let given = own.or_else(|| Shared::of(Some(self.resources.as_ref()?)).row_cache);
+        // What a simulation does must not depend on other databases.
+        let is_simulated = !self.environment.threads;
+        match given {
+            Some(cache) => cache,
+            None if is_simulated => RowCache::new(RowCache::default_bytes(None)),
+            None => RowCache::of_process(),
+        }
     }
 
     /// One half of the write buffer fills while the other is flushed.

@@ -27,6 +27,8 @@ pub(crate) fn close(engine: &Engine) -> Result<()> {
     store.catalog.close();
     store.delete_obsolete_files();
     store.folder.unlock();
+    store.row_cache.remove_dead_rows();
+    crate::fs::trim_heap();
     outcome
 }
 

@@ -52,6 +52,7 @@ impl Follower {
         });
         let views = views.collect();
         store.catalog.replace(catalog, views)?;
+        store.release_unused_memory();
         store.totals.active_memtable_bytes.set(memtables.size_bytes as u64);
         seen.manifest = Some(manifest);
         Ok(())

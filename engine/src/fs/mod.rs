@@ -25,7 +25,10 @@ pub(crate) use folder::{Folder, RANDOM_TABLE_ID};
 pub(crate) use foreign::foreign_engine;
 pub(crate) use names::{FileKind, FileName, MANIFEST, MANIFEST_DRAFT};
 pub(crate) use new_file::NewFile;
-pub(crate) use os::{OsFileSystem, advise_huge_pages, lower_thread_priority};
+pub(crate) use os::{
+    OsFileSystem, advise_huge_pages, lower_thread_priority, memory_limit_bytes, note_freed,
+    trim_heap,
+};
 pub(crate) use sources::Descriptors;
 pub(crate) use stored_file::{FileRef, StoredFile};
 

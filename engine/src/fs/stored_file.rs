@@ -95,6 +95,7 @@ impl StoredFile {
     /// Ends and syncs the file that [`Folder::create`] returned with this.
     pub fn finish(&self, file: NewFile) -> Result<()> {
         let size_bytes = file.finish().map_err(|error| self.write_error(error.into()))?;
+        super::note_freed(size_bytes);
         self.grow_to(size_bytes);
         Ok(())
     }

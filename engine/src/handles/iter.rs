@@ -6,7 +6,7 @@ use crate::{Bytes, Keyspace, Result};
 
 /// The rows of a range, from either end, as they were when it was made.
 ///
-/// It ends after an error. While it lives, the memtables and files that it reads are kept.
+/// It ends after an error. While it lives, the files that it reads are kept.
 ///
 #[doc = example!()]
 /// db.put("fruit/apple", "red")?;
@@ -62,7 +62,9 @@ impl Iter {
         let (scan, other_end) = if forward {
             (&mut self.front, self.back.as_deref())
         } else {
-            let back = self.back.get_or_insert_with(|| Box::new(self.front.restarted()));
+            let back = self
+                .back
+                .get_or_insert_with(|| Box::new(self.front.restarted(&self.keyspace.engine.store)));
             (&mut **back, Some(&self.front))
         };
         let on_row = scan.step(&self.keyspace.engine.store, &self.keyspace.state, forward);

@@ -8,7 +8,7 @@ use super::read_view::{ReadView, Source};
 use crate::Keyspace;
 use crate::catalog::{Catalog, KeyspaceEntry, KeyspaceId, SnapshotKind, View};
 use crate::db::Engine;
-use crate::read::Reader;
+use crate::read::{Instant, Reader};
 
 /// One instant of a database, across all its keyspaces.
 ///
@@ -71,7 +71,7 @@ impl OpenSnapshot {
         let reader = Reader::at(store, &keyspace.state, self.seq);
         match self.pinned_view(keyspace.id(), &reader.view) {
             Some(view) => reader.through(view),
-            None => reader,
+            None => Reader { instant: Instant::Snapshot, ..reader },
         }
     }
 

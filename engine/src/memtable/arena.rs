@@ -50,6 +50,10 @@ impl Drop for SpareMemoryKeeper {
     }
 }
 
+pub(crate) fn spare_memory_bytes() -> usize {
+    SPARE.get().mappings.lock().iter().map(|mapping| mapping.len()).sum()
+}
+
 /// Gives the memory of flushed memtables back to the system.
 pub(crate) fn release_spare_memory() {
     drop(std::mem::take(&mut *SPARE.get().mappings.lock()));

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use seekless_sstable::{Fragment, RangeDeletes, Seq, Seqs};
 
-pub(crate) use arena::{SpareMemoryKeeper, release_spare_memory};
+pub(crate) use arena::{SpareMemoryKeeper, release_spare_memory, spare_memory_bytes};
 pub(crate) use cursor::MemtableCursor;
 pub(crate) use deleted_keys::DeletedKeys;
 pub(crate) use record::Versions;

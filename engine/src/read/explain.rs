@@ -90,6 +90,10 @@ pub enum Outcome {
     SeekFound,
     /// A seek did not find the key.
     SeekMissed,
+    /// The row cache had the table's versions of the key, so there was no seek.
+    CachedRow,
+    /// The row cache knew that the table does not have the key, so there was no seek.
+    CachedAbsence,
 }
 
 impl Explanation {
@@ -103,6 +107,11 @@ impl Explanation {
         self.count(Outcome::RuledOut)
     }
 
+    /// How many tables the row cache answered for.
+    pub fn row_cache_hits(&self) -> usize {
+        self.count(Outcome::CachedRow) + self.count(Outcome::CachedAbsence)
+    }
+
     fn count(&self, outcome: Outcome) -> usize {
         self.steps.iter().filter(|step| step.outcome == outcome).count()
     }
@@ -113,7 +122,11 @@ impl Reader<'_> {
         self.check(key)?;
         let lookup = Lookup::new(self, key);
         let mut value = Bytes::default();
-        let mut recorder = Recorder { hash: lookup.hash, steps: Vec::new() };
+        let mut recorder = Recorder {
+            hash: lookup.hash,
+            uses_filters: self.store.options.use_filters,
+            steps: Vec::new(),
+        };
         let resolution = lookup.search(Some(&mut value), &mut recorder)?;
         Ok(Explanation {
             key: key.into(),
@@ -127,6 +140,7 @@ impl Reader<'_> {
 
 struct Recorder {
     hash: KeyHash,
+    uses_filters: bool,
     steps: Vec<Step>,
 }
 
@@ -150,6 +164,8 @@ impl Observer for Recorder {
     fn table(&mut self, run: usize, table: &LiveTable, outcome: TableOutcome) {
         let (outcome, filtered) = match outcome {
             TableOutcome::RuledOut => (Outcome::RuledOut, true),
+            TableOutcome::Cached { found: true } => (Outcome::CachedRow, self.uses_filters),
+            TableOutcome::Cached { found: false } => (Outcome::CachedAbsence, self.uses_filters),
             TableOutcome::Sought { filtered, found: true } => (Outcome::SeekFound, filtered),
             TableOutcome::Sought { filtered, .. } => (Outcome::SeekMissed, filtered),
         };
@@ -181,7 +197,11 @@ impl fmt::Display for Explanation {
             }
         }
         let mentioned = self.steps.last().is_some_and(|step| {
-            step.range_deleted || matches!(step.outcome, Outcome::InMemory | Outcome::SeekFound)
+            step.range_deleted
+                || matches!(
+                    step.outcome,
+                    Outcome::InMemory | Outcome::SeekFound | Outcome::CachedRow
+                )
         });
         match (&self.value, self.operands) {
             (Some(value), 0) => write!(f, "found {} bytes", value.len()),
@@ -190,7 +210,11 @@ impl fmt::Display for Explanation {
             (None, _) if mentioned => write!(f, "absent (deleted)"),
             (None, _) => write!(f, "absent"),
         }?;
-        write!(f, "; seeks made: {}, avoided: {}", self.seeks(), self.seeks_avoided())
+        write!(f, "; seeks made: {}, avoided: {}", self.seeks(), self.seeks_avoided())?;
+        match self.row_cache_hits() {
+            0 => Ok(()),
+            hits => write!(f, ", row cache hits: {hits}"),
+        }
     }
 }
 
@@ -204,10 +228,8 @@ impl fmt::Display for Step {
         let filter = match (self.outcome, self.filter_kind()) {
             (Outcome::RuledOut, kind) => format!("the {kind} filter says absent: "),
             (Outcome::SeekFound | Outcome::SeekMissed, FilterKind::None) => "no filter: ".into(),
-            (Outcome::SeekFound | Outcome::SeekMissed, kind) => {
-                format!("the {kind} filter says maybe: ")
-            }
-            _ => String::new(),
+            (_, FilterKind::None) => String::new(),
+            (_, kind) => format!("the {kind} filter says maybe: "),
         };
         let outcome = match self.outcome {
             Outcome::NotInMemory => "does not have the key",
@@ -217,6 +239,8 @@ impl fmt::Display for Step {
             Outcome::SeekFound => "a seek finds the key",
             Outcome::SeekMissed if self.probe.is_some() => "a seek misses (false positive)",
             Outcome::SeekMissed => "a seek misses",
+            Outcome::CachedRow => "the row cache has the key",
+            Outcome::CachedAbsence => "the row cache knows that the key is absent",
         };
         let covered = if self.range_deleted { "; a range delete covers it" } else { "" };
         write!(f, "{place:<20} {filter}{outcome}{covered}")

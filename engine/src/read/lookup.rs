@@ -1,20 +1,22 @@
-//! The point read: each memtable, and then each run's filter before any seek.
+//! The point read: each memtable, and then each run's filter and the row cache before any seek.
 
 use seekless_filter::{KeyHash, LineFilter};
-use seekless_sstable::{BlockPlace, Bytes, Kind, RowBuffer};
+use seekless_sstable::{BlockPlace, Bytes, Kind, RowBuffer, Seq, Stack, Version};
 use smallvec::SmallVec;
 
 use super::resolve::Resolver;
 use super::{Reader, Resolution};
 use crate::Result;
 use crate::base::counters::{Cell, Counts, Sheet};
+use crate::base::disk_waits::DiskWaits;
 use crate::catalog::{KeyspaceState, LiveTable};
 use crate::memtable::IndexHash;
 
-/// What happened at one table: its filter ruled the key out, or the table was read.
+/// What happened at one table: its filter ruled the key out, the row cache answered, or it was read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum TableOutcome {
     RuledOut,
+    Cached { found: bool },
     Sought { filtered: bool, found: bool },
 }
 
@@ -25,10 +27,14 @@ pub(super) trait Observer {
     fn table(&mut self, run: usize, table: &LiveTable, outcome: TableOutcome);
     /// The level just reported has a range delete over the key.
     fn covered(&mut self) {}
+    /// With `None`, the lookup adds nothing to the row cache.
+    fn waits(&self) -> Option<&DiskWaits> {
+        None
+    }
 }
 
 pub(super) struct Lookup<'a> {
-    reader: &'a Reader<'a>,
+    pub reader: &'a Reader<'a>,
     pub key: &'a [u8],
     pub hash: KeyHash,
     index_hash: IndexHash,
@@ -36,6 +42,8 @@ pub(super) struct Lookup<'a> {
     tables: SmallVec<[Option<&'a LiveTable>; 8]>,
     /// A block that a seek is likely to want, if it was found and fetched in advance.
     pub located: Option<(&'a LiveTable, BlockPlace)>,
+    /// Whether fetching that block waited for the disk, so that the seek itself will not.
+    pub has_waited: std::cell::Cell<bool>,
 }
 
 impl<'a> Lookup<'a> {
@@ -50,6 +58,7 @@ impl<'a> Lookup<'a> {
             index_hash: IndexHash::default(),
             tables: SmallVec::new(),
             located: None,
+            has_waited: false.into(),
         };
         if !view.memtables.is_empty() {
             lookup.index_hash = IndexHash::of(key);
@@ -73,6 +82,8 @@ impl<'a> Lookup<'a> {
             let mut counting = Counting::new(sheet, self.reader.keyspace);
             if counting.keyspace.mostly_reaches_oldest_run() {
                 self.prefetch_oldest_run();
+            } else if let Some(&Some(oldest)) = self.tables.last() {
+                self.prefetch_cached(oldest);
             }
             let resolution = self.search(value, &mut counting);
             let is_oldest = |run| run + 1 == self.tables.len();
@@ -121,46 +132,75 @@ impl<'a> Lookup<'a> {
                 observer.out_of_range(run);
                 continue;
             };
-            let filter = self.filter_of(table);
-            let mut stack = None;
-            if filter.is_some_and(|filter| !filter.contains_hash(self.hash)) {
+            let is_settled = if !self.may_be_in(table) {
                 observer.table(run, table, TableOutcome::RuledOut);
-                if !self.reader.view.tree.runs[run].has_range_deletes {
-                    continue;
-                }
+                self.reader.view.tree.runs[run].has_range_deletes
+                    && self.deleted_at(table, observer).is_some()
+            } else if self.bypasses_cache(table, observer.waits()) {
+                let stack = self.seek(run, table, &mut row, observer)?;
+                self.visit(table, stack.map(|stack| stack.through(seq)), &mut resolver, observer)?
             } else {
-                let sought = match &self.located {
-                    Some((known, place)) if std::ptr::eq(*known, table) => {
-                        table.read(place, key, self.hash, &mut row)
-                    }
-                    _ => table.get(key, self.hash, &mut row),
-                };
-                stack = sought.map_err(|error| table.error(error))?;
-                let outcome =
-                    TableOutcome::Sought { filtered: filter.is_some(), found: stack.is_some() };
-                observer.table(run, table, outcome);
-            }
-            let covering = table.range_deletes().covering(key);
-            let deleted_at = covering.and_then(|found| found.newest_through(seq));
-            if deleted_at.is_some() {
-                observer.covered();
-            }
-            let settled = match stack {
-                Some(stack) => resolver.visit(stack.through(seq), deleted_at, Some(table))?,
-                None => deleted_at.is_some(),
+                self.visit_through_cache(run, table, &mut resolver, observer)?
             };
-            if settled {
+            if is_settled {
                 break;
             }
         }
         resolver.finish(key)
     }
 
+    #[inline(always)]
+    pub fn seek<'r>(
+        &self,
+        run: usize,
+        table: &'r LiveTable,
+        row: &'r mut RowBuffer,
+        observer: &mut impl Observer,
+    ) -> Result<Option<Stack<'r>>> {
+        let sought = match &self.located {
+            Some((known, place)) if std::ptr::eq(*known, table) => {
+                table.read(place, self.key, self.hash, row)
+            }
+            _ => table.get(self.key, self.hash, row),
+        };
+        let stack = sought.map_err(|error| table.error(error))?;
+        let filtered = self.filter_of(table).is_some();
+        observer.table(run, table, TableOutcome::Sought { filtered, found: stack.is_some() });
+        Ok(stack)
+    }
+
+    /// Gives the `resolver` the visible `versions` in `table`. Returns whether the value is settled.
+    #[inline(always)]
+    pub fn visit<'v>(
+        &self,
+        table: &LiveTable,
+        versions: Option<impl Iterator<Item = seekless_sstable::Result<Version<'v>>>>,
+        resolver: &mut Resolver<'_>,
+        observer: &mut impl Observer,
+    ) -> Result<bool> {
+        let deleted_at = self.deleted_at(table, observer);
+        match versions {
+            Some(versions) => resolver.visit(versions, deleted_at, Some(table)),
+            None => Ok(deleted_at.is_some()),
+        }
+    }
+
+    /// The table's newest visible range delete over the key.
+    #[inline(always)]
+    fn deleted_at(&self, table: &LiveTable, observer: &mut impl Observer) -> Option<Seq> {
+        let covering = table.range_deletes().covering(self.key);
+        let deleted_at = covering.and_then(|found| found.newest_through(self.reader.seq));
+        if deleted_at.is_some() {
+            observer.covered();
+        }
+        deleted_at
+    }
+
     /// False if memory alone shows that the key is absent.
     pub fn may_find(&self) -> bool {
         match self.newest_in_memory() {
             Some(kind) => kind != Kind::Delete,
-            None => self.first_seek().is_some(),
+            None => self.tables.iter().flatten().any(|table| self.may_be_in(table)),
         }
     }
 
@@ -172,16 +212,20 @@ impl<'a> Lookup<'a> {
         })
     }
 
-    /// The newest table that is not ruled out.
+    /// The newest table that is not ruled out, unless the row cache answers for it.
     #[inline]
     pub fn first_seek(&self) -> Option<&'a LiveTable> {
-        self.tables.iter().flatten().copied().find(|table| {
-            self.filter_of(table).is_none_or(|filter| filter.contains_hash(self.hash))
-        })
+        let first = self.tables.iter().flatten().copied().find(|table| self.may_be_in(table));
+        first.filter(|table| !self.is_cached(table))
+    }
+
+    #[inline(always)]
+    fn may_be_in(&self, table: &LiveTable) -> bool {
+        self.filter_of(table).is_none_or(|filter| filter.contains_hash(self.hash))
     }
 
     #[inline]
-    fn filter_of(&self, table: &'a LiveTable) -> Option<&'a LineFilter> {
+    fn filter_of<'t>(&self, table: &'t LiveTable) -> Option<&'t LineFilter> {
         table.filters.keys.as_ref().filter(|_| self.reader.store.options.use_filters)
     }
 }
@@ -190,7 +234,7 @@ impl<'a> Lookup<'a> {
 pub(super) struct Counting<'a> {
     sheet: &'a Sheet,
     keyspace: &'a Cell,
-    /// The last run in which the key was found.
+    /// The last run in which a seek found the key.
     found_in: Option<usize>,
 }
 
@@ -208,6 +252,10 @@ impl Observer for Counting<'_> {
     fn table(&mut self, run: usize, table: &LiveTable, outcome: TableOutcome) {
         let counts = match outcome {
             TableOutcome::RuledOut => Counts { seeks_avoided: 1, ..Counts::default() },
+            TableOutcome::Cached { .. } => {
+                self.found_in = None;
+                Counts { row_cache_hits: 1, ..Counts::default() }
+            }
             TableOutcome::Sought { filtered, found } => {
                 self.found_in = found.then_some(run);
                 Counts::seek(filtered, found)
@@ -215,5 +263,10 @@ impl Observer for Counting<'_> {
         };
         self.keyspace.add(counts);
         self.sheet.cell(&table.counters).add(counts);
+    }
+
+    #[inline(always)]
+    fn waits(&self) -> Option<&DiskWaits> {
+        Some(&self.keyspace.disk_waits)
     }
 }

@@ -6,6 +6,7 @@
 //! decides what the versions that it finds mean.
 
 mod ahead;
+mod cached;
 mod cover_cache;
 mod early;
 mod explain;
@@ -15,6 +16,7 @@ mod len;
 mod lookup;
 mod merging;
 mod multi_get;
+mod parking;
 mod read_set;
 mod resolve;
 mod run_cursor;
@@ -44,6 +46,7 @@ use crate::base::limits::check_key;
 use crate::catalog::{KeyspaceState, Store, View};
 use crate::{Error, Result};
 use lookup::Lookup;
+use parking::Parking;
 use time::ReadTime;
 
 /// One keyspace at one instant. Keyspaces, snapshots and transactions all read through it.
@@ -54,6 +57,18 @@ pub(crate) struct Reader<'a> {
     pub seq: Seq,
     /// The time by which it judges expiry. With `None`, it reads the clock for each expiring key.
     pub time: Option<Arc<FixedTime>>,
+    pub instant: Instant,
+}
+
+/// What keeps a reader's instant readable.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Instant {
+    /// Nothing, but any later one will do as well.
+    Latest,
+    /// An open snapshot, so the keyspace's later views show it too.
+    Snapshot,
+    /// Only the reader's own view.
+    InView,
 }
 
 impl<'a> Reader<'a> {
@@ -64,13 +79,13 @@ impl<'a> Reader<'a> {
             return Self::failing(store, keyspace, error);
         }
         let (view, seq) = keyspace.view_now(&store.snapshots);
-        Self { store, keyspace, view, seq, time: None }
+        Self { store, keyspace, view, seq, time: None, instant: Instant::Latest }
     }
 
     /// Reads the present view as of `seq`.
     #[inline]
     pub fn at(store: &'a Store, keyspace: &'a Arc<KeyspaceState>, seq: Seq) -> Self {
-        Self { store, keyspace, view: keyspace.view(), seq, time: None }
+        Self { store, keyspace, view: keyspace.view(), seq, time: None, instant: Instant::InView }
     }
 
     /// Fails every read with `error`.
@@ -96,7 +111,7 @@ impl<'a> Reader<'a> {
     /// The same reader, with `view` in place of its own.
     pub fn through(self, view: Arc<View>) -> Self {
         let view = Guard::from_inner(view);
-        Self { view, ..self }
+        Self { view, instant: Instant::InView, ..self }
     }
 
     #[inline]
@@ -141,7 +156,22 @@ impl<'a> Reader<'a> {
     /// A scan of `range`, all of whose keys start with `prefix`.
     pub fn scan(self, range: KeyRange, prefix: Bytes) -> Scan {
         let view = Guard::into_inner(self.view);
-        Scan::new(view, self.seq, self.time, range, prefix)
+        // Later tables may lack what a compaction filter drops, or what expires after a fixed time.
+        let can_move = !view.memtables.is_empty()
+            && self.time.is_none()
+            && view.settings.compaction_filter.is_none()
+            && !self.store.options.read_only;
+        match self.instant {
+            Instant::Latest if can_move => {
+                let (parking, seq) = Parking::of_latest(self.store, self.keyspace, view);
+                Scan::parked(parking, seq, range, prefix)
+            }
+            Instant::Snapshot if can_move => {
+                let parking = Parking::new(&mut self.store.snapshots.scans(), view, self.seq);
+                Scan::parked(parking, self.seq, range, prefix)
+            }
+            _ => Scan::new(Some(view), self.seq, self.time, range, prefix),
+        }
     }
 }
 

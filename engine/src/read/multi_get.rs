@@ -79,8 +79,12 @@ impl Fetcher<'_, '_> {
         else {
             return;
         };
-        if let Some(Lookup { hash, located: Some((table, place)), .. }) = sooner.first() {
+        if let Some(Lookup { hash, located: Some((table, place)), has_waited, .. }) = sooner.first()
+        {
+            // The get itself will find its page in memory, and the row cache must know better.
+            let watch = self.watch.is_none().then(DiskWatch::start);
             table.prefetch_row(place, *hash);
+            has_waited.set(watch.is_some_and(|mut watch| watch.has_waited()));
         }
         let reads_clock = (index - LEAD_KEYS).is_multiple_of(KEYS_PER_CLOCK_READING);
         if reads_clock && self.watch.take_if(DiskWatch::has_waited).is_some() {

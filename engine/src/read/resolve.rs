@@ -102,6 +102,15 @@ impl<'a> Resolver<'a> {
         Ok(deleted_at.is_some())
     }
 
+    pub fn wants_value(&self) -> bool {
+        self.value.is_some()
+    }
+
+    /// The value of the put that it has come to, before any operands are merged into it.
+    pub fn base_value(&mut self) -> Option<&mut Bytes> {
+        self.value.as_deref_mut().filter(|_| self.resolution.exists)
+    }
+
     #[inline(always)]
     pub fn finish(&mut self, key: &[u8]) -> Result<Resolution> {
         // Their value was removed on expiry, so they stay expired even if the clock has gone back.

@@ -13,6 +13,7 @@ use seekless_sstable::{Bytes, End, KeyRange, Seq, Timestamp, ValueFile};
 
 use super::ahead::RowsAhead;
 use super::cover_cache::CoverCache;
+use super::parking::{HeldView, Parking, State};
 use super::resolve::Resolver;
 use super::values_ahead::ValuesAhead;
 use super::{FixedTime, MergingCursor, ReadTime, Trail};
@@ -47,7 +48,9 @@ enum KeyState {
 /// Each move returns whether the scan is on a row. If it is not, [`check`](Self::check) tells a
 /// failure from the end. Returning a `Result` from every step would add half to the time.
 pub(crate) struct Scan {
-    view: Arc<View>,
+    /// If it has one, its view and its merging cursor lie there between steps.
+    parking: Option<Arc<Parking>>,
+    view: HeldView,
     seq: Seq,
     time: Option<Arc<FixedTime>>,
     range: KeyRange,
@@ -55,6 +58,9 @@ pub(crate) struct Scan {
     merged: MergingCursor,
     /// The merging cursor gets its inputs at the first seek.
     has_inputs: bool,
+    forward: bool,
+    /// The merging cursor's key, while that is parked.
+    parked_key: Bytes,
     /// `None` if there are no range deletes.
     covers: Option<Box<CoverCache>>,
     /// Only a transaction's scan has one.
@@ -70,15 +76,16 @@ pub(crate) struct Scan {
 
 impl Scan {
     pub fn new(
-        view: Arc<View>,
+        view: Option<Arc<View>>,
         seq: Seq,
         time: Option<Arc<FixedTime>>,
         range: KeyRange,
         prefix: Bytes,
     ) -> Self {
         Self {
-            covers: view.levels().has_range_deletes().then(Box::default),
-            view,
+            parking: None,
+            view: HeldView(view),
+            covers: None,
             seq,
             time,
             range,
@@ -86,6 +93,8 @@ impl Scan {
             merged: MergingCursor::default(),
             has_inputs: false,
             trail: None,
+            forward: true,
+            parked_key: Bytes::default(),
             position: Position::Unplaced,
             ahead: RowsAhead::default(),
             values_ahead: ValuesAhead::default(),
@@ -95,10 +104,14 @@ impl Scan {
         }
     }
 
+    pub(super) fn parked(parking: Arc<Parking>, seq: Seq, range: KeyRange, prefix: Bytes) -> Self {
+        Self { parking: Some(parking), ..Self::new(None, seq, None, range, prefix) }
+    }
+
     /// Another scan of the same rows.
-    pub fn restarted(&self) -> Self {
+    pub fn restarted(&self, store: &Store) -> Self {
         let mut scan = Self::new(
-            self.view.clone(),
+            self.view.0.clone(),
             self.seq,
             self.time.clone(),
             self.range.clone(),
@@ -106,6 +119,10 @@ impl Scan {
         );
         scan.reads_values = self.reads_values;
         scan.trail = self.trail.as_ref().map(|trail| Box::new(trail.restarted()));
+        match store.status.check_not_inherited() {
+            Ok(()) => scan.parking = self.parking.as_ref().map(|it| it.duplicate(store, self.seq)),
+            Err(error) => scan.position = Position::Failed(Box::new(error)),
+        }
         scan
     }
 
@@ -132,7 +149,7 @@ impl Scan {
 
     #[inline(never)]
     fn resolved_row(&self) -> (&[u8], &[u8]) {
-        (self.merged.newest().map_or(&[], |input| input.key()), &self.value)
+        (self.merged.newest().map_or(&self.parked_key, |input| input.key()), &self.value)
     }
 
     /// The row that it is on, owned. Its value must not be asked for again.
@@ -168,6 +185,17 @@ impl Scan {
         key: Option<&[u8]>,
         forward: bool,
     ) -> bool {
+        self.unparked(store, |scan| scan.place(store, keyspace, key, forward))
+    }
+
+    fn place(
+        &mut self,
+        store: &Store,
+        keyspace: &KeyspaceState,
+        key: Option<&[u8]>,
+        forward: bool,
+    ) -> bool {
+        self.forward = forward;
         self.position = Position::OnRow;
         self.ahead.restart();
         self.values_ahead = ValuesAhead::default();
@@ -191,7 +219,7 @@ impl Scan {
     /// Moves to the next row if `forward`, or else to the row before.
     #[inline(always)]
     pub fn step(&mut self, store: &Store, keyspace: &KeyspaceState, forward: bool) -> bool {
-        let on_row = (self.merged.is_forward() == forward && self.ahead.step())
+        let on_row = (self.forward == forward && self.ahead.step())
             || self.step_cursor(store, keyspace, forward);
         if self.trail.is_some() {
             self.extend_trail(forward);
@@ -210,23 +238,70 @@ impl Scan {
 
     #[inline(never)]
     fn step_cursor(&mut self, store: &Store, keyspace: &KeyspaceState, forward: bool) -> bool {
-        if self.is_on_row() && self.merged.is_forward() == forward {
-            self.try_advance(store, keyspace).unwrap_or_else(|error| self.fail(error))
-        } else {
-            self.start_or_turn(store, keyspace, forward)
+        self.unparked(store, |scan| {
+            if scan.is_on_row() && scan.forward == forward && scan.has_inputs {
+                scan.try_advance(store, keyspace).unwrap_or_else(|error| scan.fail(error))
+            } else {
+                scan.start_or_turn(store, keyspace, forward)
+            }
+        })
+    }
+
+    /// Makes a move with the view and the merging cursor at hand.
+    #[inline(always)]
+    fn unparked(&mut self, store: &Store, make_move: impl FnOnce(&mut Self) -> bool) -> bool {
+        let mut parking = None;
+        if self.parking.is_some() {
+            if let Err(error) = store.status.check_not_inherited() {
+                return self.fail(error);
+            }
+            parking = self.unpark();
         }
+        let on_row = make_move(self);
+        if let Some(parking) = parking {
+            self.park(parking);
+        }
+        on_row
+    }
+
+    /// Returns its parking, unless it has been moved to tables and needs none any more.
+    fn unpark(&mut self) -> Option<Arc<Parking>> {
+        let parking = self.parking.take()?;
+        match parking.take() {
+            State::Parked(view, merged) => {
+                self.view.0 = Some(view);
+                self.merged = merged;
+                Some(parking)
+            }
+            State::Moved(view) => {
+                self.view.0 = Some(view);
+                self.has_inputs = false;
+                None
+            }
+            State::InUse => None,
+        }
+    }
+
+    fn park(&mut self, parking: Arc<Parking>) {
+        if let Some(newest) = self.merged.newest().filter(|_| self.ahead.is_empty()) {
+            self.parked_key.assign(newest.key());
+        }
+        if let Some(view) = self.view.0.take() {
+            parking.park(view, std::mem::take(&mut self.merged));
+        }
+        self.parking = Some(parking);
     }
 
     #[inline(never)]
     fn start_or_turn(&mut self, store: &Store, keyspace: &KeyspaceState, forward: bool) -> bool {
         let from = match &self.position {
             Position::Failed(_) => return false,
-            Position::PastEnd if self.merged.is_forward() == forward => return false,
+            Position::PastEnd if self.forward == forward => return false,
             Position::PastEnd | Position::Unplaced => None,
             Position::OnRow if forward => Some(successor(self.row().0)),
             Position::OnRow => Some(self.row().0.into()),
         };
-        self.seek(store, keyspace, from.as_deref(), forward)
+        self.place(store, keyspace, from.as_deref(), forward)
     }
 
     #[cold]
@@ -249,6 +324,7 @@ impl Scan {
         if !self.has_inputs {
             let prefix = if store.options.use_filters { &self.prefix[..] } else { &[] };
             self.merged = MergingCursor::new(self.view.levels(), self.seq, &self.range, prefix);
+            self.covers = self.view.levels().has_range_deletes().then(Box::default);
             self.has_inputs = true;
         }
         let edge = if forward { Some(&self.range.start[..]) } else { self.range.end.key() };

@@ -1,7 +1,8 @@
-//! What databases share: threads, a budget for memtables, and the disk's time.
+//! What databases share: threads, a budget for memtables, a row cache, and the disk's time.
 
 mod pool;
 mod rate_limit;
+mod row_cache;
 mod write_budget;
 
 use std::fmt;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 pub(crate) use pool::{Alarm, Lane, Loan, Pool};
 pub(crate) use rate_limit::RateLimit;
+pub(crate) use row_cache::{CachedRows, Row, RowCache, RowHash};
 pub(crate) use write_budget::{BudgetAccount, BudgetMember};
 
 use crate::base::process::{OnceBox, PerProcess};
@@ -28,6 +30,7 @@ const MIN_WRITE_BUFFER_BYTES: usize = 64 << 10;
 /// let shared = Resources::default()
 ///     .threads(4)
 ///     .write_buffer_bytes(128 << 20)
+///     .row_cache_bytes(1 << 30)
 ///     .background_bytes_per_second(50_000_000);
 /// for tenant in ["ada", "bob"] {
 ///     let db = Db::open_with(folder.path().join(tenant), Options::default().resources(&shared))?;
@@ -46,6 +49,7 @@ pub struct Resources {
 struct Limits {
     threads: Option<usize>,
     write_buffer_bytes: Option<usize>,
+    row_cache_bytes: Option<usize>,
     background_bytes_per_second: Option<u64>,
 }
 
@@ -54,6 +58,7 @@ struct Limits {
 pub(crate) struct Shared {
     pub pool: Arc<Pool>,
     pub write_budget: Option<Arc<WriteBudget>>,
+    pub row_cache: Option<Arc<RowCache>>,
     pub rate_limit: Option<Arc<RateLimit>>,
 }
 
@@ -78,6 +83,12 @@ impl Resources {
         Self::with(Limits { write_buffer_bytes: Some(bytes), ..self.limits })
     }
 
+    /// One [row cache](crate::Options::row_cache_bytes) of this size for all these databases. By
+    /// default they use the process's own.
+    pub fn row_cache_bytes(self, bytes: usize) -> Self {
+        Self::with(Limits { row_cache_bytes: Some(bytes), ..self.limits })
+    }
+
     /// A cap on what flushes and compactions write. A database exceeds it rather than slow its
     /// writers. There is none by default.
     pub fn background_bytes_per_second(self, bytes: u64) -> Self {
@@ -89,7 +100,7 @@ impl Resources {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        let Limits { threads, write_buffer_bytes, background_bytes_per_second } = self.limits;
+        let Limits { threads, write_buffer_bytes, background_bytes_per_second, .. } = self.limits;
         if threads == Some(0) || background_bytes_per_second == Some(0) {
             return Err(Error::invalid(
                 "background work needs at least one thread and one byte a second",
@@ -111,6 +122,7 @@ impl Shared {
         let start = || Self {
             pool: Pool::new(limits.threads.unwrap_or_else(|| (cores() + 1).max(3))),
             write_budget: limits.write_buffer_bytes.map(WriteBudget::new),
+            row_cache: limits.row_cache_bytes.map(RowCache::new),
             rate_limit: limits.background_bytes_per_second.map(RateLimit::new),
         };
         shared.get_or_init(start).clone()

@@ -8,6 +8,7 @@ use super::full_disk::NoRoom;
 use super::{Locked, Scheduler, State};
 use crate::base::sync::MutexGuard;
 use crate::compaction::{Compaction, FilterRebuild, JobControl};
+use crate::fs::trim_heap;
 use crate::resources::Lane;
 use crate::{Error, Result};
 
@@ -108,6 +109,7 @@ impl Scheduler {
         // Another job may be able to run beside this one.
         self.dispatch(state);
 
+        let has_paused = state.spare_memory.is_none();
         let mut unfinished_flush = None;
         let mut no_room = None;
         let outcome = MutexGuard::unlocked(state, || {
@@ -129,6 +131,10 @@ impl Scheduler {
                 }
                 Err(error) => Err(self.store.status.stop_writes(error)),
                 Ok(()) => {
+                    self.store.release_unused_memory();
+                    if has_paused {
+                        trim_heap();
+                    }
                     self.look_for_room(false);
                     Ok(())
                 }

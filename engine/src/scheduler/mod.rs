@@ -23,6 +23,7 @@ pub(crate) use jobs::Flush;
 use crate::Result;
 use crate::base::sync::{Condvar, Mutex, MutexGuard};
 use crate::catalog::Store;
+use crate::fs::trim_heap;
 use crate::memtable::{SpareMemoryKeeper, release_spare_memory};
 use crate::resources::{Alarm, Lane, Shared};
 use full_disk::NoRoom;
@@ -179,6 +180,9 @@ impl Scheduler {
         state.needs_planning = true;
         self.dispatch(&mut state);
         drop(state);
+        if has_paused {
+            trim_heap();
+        }
     }
 
     fn set_alarm(&self, state: &mut State, delay: Duration) {
@@ -281,6 +285,7 @@ impl Scheduler {
         state.idle_waiters -= 1;
         drop(state);
         release_spare_memory();
+        trim_heap();
         outcome
     }
 

@@ -194,6 +194,12 @@ impl Simulation {
         self.0.lock().descriptor_limit = files;
     }
 
+    /// Sets whether each read that is not through a mapping seems to wait for the disk, as when the
+    /// data has outgrown memory. The row cache goes by that. At first none does.
+    pub fn set_slow_reads(&self, are_slow: bool) {
+        self.0.lock().reads_slowly = are_slow;
+    }
+
     /// Sets whether a log may be written through a mapping, as on ext4. At first it may.
     pub fn set_mapped_writes(&self, is_possible: bool) {
         self.0.lock().maps_writes = is_possible;

@@ -68,6 +68,10 @@ impl Clock for Process {
         self.machine.lock().uptime_millis
     }
 
+    fn stopwatch_nanos(&self) -> u64 {
+        self.machine.lock().slow_reads * 100_000
+    }
+
     fn random(&self) -> u64 {
         self.machine.lock().random.u64(..)
     }
@@ -267,7 +271,10 @@ impl ReadFile for Handle {
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        self.process.atomic(|_| Mapping(self.contents()).read_at(offset, buffer))
+        self.process.atomic(|machine| {
+            machine.slow_reads += u64::from(machine.reads_slowly);
+            Mapping(self.contents()).read_at(offset, buffer)
+        })
     }
 
     fn will_need(&self, _: Range<u64>) {}

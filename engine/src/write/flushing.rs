@@ -156,6 +156,7 @@ impl Writer {
         let MemtableSet { log, last_seq, size_bytes, .. } = *full;
         let memtables = full.memtables().map(|(id, memtable)| (id, memtable.clone())).collect();
         let immutable = ImmutableMemtables { log, memtables, last_seq, last_ticket, awaited_sync };
+        self.store.pinned_memtables.watch(log, full.sizes());
         let wal = self.wal.clone();
         let budget = self.budget.clone();
         budget.iter().for_each(|budget| budget.begin_flush(size_bytes));

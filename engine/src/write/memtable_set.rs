@@ -5,7 +5,7 @@ use seekless_sstable::{KeyRange, RangeDeletes, Seq, Version};
 
 use super::Op;
 use crate::catalog::{Horizon, KeyspaceId, KeyspaceState};
-use crate::memtable::{DeletedKeys, IndexHash, Memtable, RowWriter};
+use crate::memtable::{DeletedKeys, IndexHash, Memtable, MemtableRows, RowWriter};
 
 /// Once readers keep more range deletes than this over one key, later ones are trimmed.
 const MAX_STACKED_RANGE_DELETES: usize = 8;
@@ -113,6 +113,11 @@ impl MemtableSet {
 
     pub fn memtables(&self) -> impl Iterator<Item = (KeyspaceId, &Memtable)> {
         self.active.iter().map(|(&id, active)| (id, &active.memtable))
+    }
+
+    /// Each memtable's rows, with its size.
+    pub fn sizes(&self) -> impl Iterator<Item = (&Arc<MemtableRows>, usize)> {
+        self.active.values().map(|active| (&active.memtable.rows, active.size_bytes()))
     }
 
     pub fn memtable(&self, id: KeyspaceId) -> Option<&Memtable> {

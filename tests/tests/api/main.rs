@@ -19,6 +19,7 @@ mod reading;
 mod refreshing;
 mod released;
 mod resources;
+mod row_cache;
 mod salvage;
 mod serial_order;
 mod space;

@@ -5,7 +5,7 @@ use std::ops::{Bound, RangeBounds};
 use fastrand::Rng;
 use seekless::{Db, Options, Snapshot};
 use seekless_tests::{Model, Outcome, Scratch, assert_holds, noise, quick_or_long, rows};
-use seekless_tests::{small_buffer, text};
+use seekless_tests::{small_buffer, text, with_tiny_cache};
 
 type Bounds = (Bound<Vec<u8>>, Bound<Vec<u8>>);
 
@@ -18,6 +18,11 @@ fn mapped_files_agree_with_a_btree_map() -> Outcome {
 fn positioned_reads_agree_with_a_btree_map() -> Outcome {
     let options = small_buffer().max_mapped_files(0);
     (100..quick_or_long(102, 150)).try_for_each(|seed| run(seed, options.clone()))
+}
+
+#[test]
+fn a_tiny_row_cache_agrees_with_a_btree_map() -> Outcome {
+    (200..quick_or_long(202, 250)).try_for_each(|seed| run(seed, with_tiny_cache(small_buffer())))
 }
 
 fn run(seed: u64, options: Options) -> Outcome {

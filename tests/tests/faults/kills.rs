@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use seekless::{Db, Durability, Options, Result};
 use seekless_tests::child::{self, Child};
-use seekless_tests::small_buffer;
 use seekless_tests::{Outcome, Scratch, assert_holds, key, noise, number_in, quick_or_long};
+use seekless_tests::{small_buffer, with_tiny_cache};
 
 use crate::bank::{Bank, Ledger};
 
@@ -21,7 +21,7 @@ fn kills_lose_nothing_under_power_loss_durability() -> Outcome {
 
 #[test]
 fn kills_lose_nothing_under_process_crash_durability() -> Outcome {
-    kill_again_and_again(small_buffer())
+    kill_again_and_again(with_tiny_cache(small_buffer()))
 }
 
 /// The child reports each transfer as a positive number, and each journal entry as a negative one.

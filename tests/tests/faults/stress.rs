@@ -49,6 +49,8 @@ fn any_options(rng: &mut Rng) -> Options {
         .max_mapped_files([0, 10, usize::MAX][rng.usize(..3)])
         .filter_budget_bytes([2000, usize::MAX][rng.usize(..2)])
         .filter_bits_per_key(rng.u8(..16).into())
+        .row_cache_bytes(1 << rng.usize(12..18))
+        .row_cache_admits_all(rng.u8(..4) > 0)
 }
 
 fn stress(db: &Db, expected: &mut Expected, until: Instant) -> Outcome {

@@ -9,7 +9,8 @@ pub struct Setup {
     pub durability: Durability,
     pub filters: Filters,
     pub access: Access,
-    /// Chooses the compression and the prefix filter that each keyspace starts with.
+    /// Chooses the compression and the prefix filter that each keyspace starts with. If it is not a
+    /// multiple of three, there is also a tiny row cache that admits everything.
     pub tuning: u8,
 }
 
@@ -66,6 +67,9 @@ impl Setup {
         }
         if matches!(self.access, Access::Positioned | Access::FewDescriptors) {
             options = options.max_mapped_files(0);
+        }
+        if !self.tuning.is_multiple_of(3) {
+            options = seekless_tests::with_tiny_cache(options);
         }
         match self.filters {
             Filters::Usual => options,

@@ -6,10 +6,11 @@ use std::time::Duration;
 use seekless_filter::sizing::{blocked_rate, dense_rate};
 
 use super::{FilterStats, KeyspaceStats, RunStats, Stats, TableStats, ratio};
-use crate::base::counters::Counts;
+use crate::base::counters::{self, Counts};
 use crate::catalog::{FilterKind, KeyspaceEntry, LiveTable, Run, UsedValues};
 use crate::compaction::debt_bytes;
 use crate::db::{Engine, Role};
+use crate::memtable::spare_memory_bytes;
 
 /// A filter is suspect past this multiple of its predicted false positives, plus this many
 /// standard deviations. The multiple allows for the luck of a small filter's own keys.
@@ -29,17 +30,28 @@ pub(crate) fn stats(engine: &Engine) -> Stats {
     let counts = dropped + entries().map(|entry| entry.state.counters.total()).sum();
     let mut keyspaces: Vec<_> = entries().map(keyspace_stats).collect();
     keyspaces.sort_by(|a, b| a.name.cmp(&b.name));
+    let first_log =
+        entries().filter_map(|entry| Some(entry.state.view().memtables.last()?.log)).min();
+    let first_log = first_log.unwrap_or(u64::MAX);
+    let shared_bytes =
+        spare_memory_bytes() + counters::size_bytes() + engine.store.row_cache.overhead_bytes();
     Stats {
         lookups: counts.lookups,
         seeks: counts.seeks,
         seeks_avoided: counts.seeks_avoided,
         false_positives: counts.false_positives,
         wasted_seeks: counts.wasted_seeks,
+        row_cache_hits: counts.row_cache_hits,
         tables: catalog.tables().count() as u64,
         table_entries: catalog.tables().map(|table| table.properties().keys).sum(),
         filter_bytes: catalog.filter_bytes() as u64,
         index_bytes: catalog.tables().map(|table| table.memory_bytes() as u64).sum(),
         memtable_bytes: totals.active_memtable_bytes.get() + immutable_bytes as u64,
+        pinned_memtable_bytes: engine.store.pinned_memtables.size_bytes(first_log) as u64,
+        shared_bytes: shared_bytes as u64,
+        row_cache_rows: catalog.tables().map(|table| table.file.cached.count() as u64).sum(),
+        row_cache_bytes: catalog.tables().map(|table| table.file.cached.size_bytes() as u64).sum(),
+        row_cache_limit_bytes: engine.store.row_cache.limit_bytes() as u64,
         disk_bytes: catalog.files().values().map(|file| file.size_bytes()).sum(),
         log_bytes: catalog.logs.iter().map(|log| log.size_bytes()).sum(),
         snapshots: engine.store.snapshots.count() as u64,
@@ -155,7 +167,8 @@ impl FilterStats {
     fn with_counts(self, counts: Counts) -> Self {
         let unfiltered_misses = counts.wasted_seeks.saturating_sub(counts.false_positives);
         Self {
-            checks: (counts.seeks_avoided + counts.seeks).saturating_sub(unfiltered_misses),
+            checks: (counts.seeks_avoided + counts.seeks + counts.row_cache_hits)
+                .saturating_sub(unfiltered_misses),
             seeks_avoided: counts.seeks_avoided,
             false_positives: counts.false_positives,
             observed_rate: ratio(

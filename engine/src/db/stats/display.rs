@@ -11,6 +11,11 @@ impl Display for Stats {
             f,
             "reads   {lookups} lookups, {seeks} seeks, {seeks_avoided} seeks avoided, {false_positives} false positives"
         )?;
+        if self.row_cache_hits > 0 || self.row_cache_rows > 0 {
+            let Self { row_cache_hits: hits, row_cache_rows: rows, .. } = self;
+            let [used, limit] = [self.row_cache_bytes, self.row_cache_limit_bytes].map(Size);
+            writeln!(f, "cache   {hits} hits, {rows} rows in {used} of at most {limit}")?;
+        }
         let [disk, logs] = [self.disk_bytes, self.log_bytes].map(Size);
         writeln!(
             f,
@@ -18,7 +23,14 @@ impl Display for Stats {
         )?;
         let [filters, indexes, memtables] =
             [self.filter_bytes, self.index_bytes, self.memtable_bytes].map(Size);
-        write!(f, "memory  {filters} of filters, {indexes} of indexes, {memtables} of memtables")?;
+        let total = Size(self.memory_bytes());
+        write!(
+            f,
+            "memory  {total}: {filters} of filters, {indexes} of indexes, {memtables} of memtables"
+        )?;
+        if self.pinned_memtable_bytes > 0 {
+            write!(f, ", {} pinned by readers", Size(self.pinned_memtable_bytes))?;
+        }
         if let Some(amplification) = self.write_amplification() {
             let (stalls, delay) = (self.stalls, self.stall_time + self.slowdown_time);
             let debt = Size(self.compaction_debt_bytes);

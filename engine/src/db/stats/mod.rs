@@ -13,7 +13,8 @@ use crate::catalog::{FilterKind, over_bound};
 ///
 /// A *seek* is one read of one table's data for one key, whether or not the page was cached. The
 /// counts are exact, and cover point reads, including those that a write makes. For the same files
-/// and keys, `seeks + seeks_avoided` with filters equals `seeks` without.
+/// and keys, `seeks + seeks_avoided` with filters equals `seeks` without, if `row_cache_hits` is added
+/// to both.
 #[derive(Clone, Debug, Default)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
@@ -28,6 +29,8 @@ pub struct Stats {
     pub false_positives: u64,
     /// Seeks that did not find the key, whether or not a filter was asked.
     pub wasted_seeks: u64,
+    /// Seeks that were not made, because the row cache had the row or knew it to be absent.
+    pub row_cache_hits: u64,
 
     /// Tables now in use.
     pub tables: u64,
@@ -37,8 +40,19 @@ pub struct Stats {
     pub filter_bytes: u64,
     /// The memory of their indexes, dictionaries and sketches.
     pub index_bytes: u64,
-    /// The memory of all memtables.
+    /// The memory of the memtables that are not flushed yet.
     pub memtable_bytes: u64,
+    /// The memory of flushed memtables that a reader still holds, such as a transaction's scan.
+    pub pinned_memtable_bytes: u64,
+    /// Memory that other databases of the process may report too: what is kept for the next
+    /// memtables, the threads' counters, and the row cache's index and its rows of closed tables.
+    pub shared_bytes: u64,
+    /// This database's rows in the row cache.
+    pub row_cache_rows: u64,
+    /// Their memory.
+    pub row_cache_bytes: u64,
+    /// The size to which the row cache may grow, with the rows of all databases that share it.
+    pub row_cache_limit_bytes: u64,
     /// The size of the tables, value files, rebuilt filters and logs.
     pub disk_bytes: u64,
     /// The part of `disk_bytes` that is logs.
@@ -68,6 +82,13 @@ pub struct Stats {
 }
 
 impl Stats {
+    /// All the memory above together. It leaves out the page cache, the buffers of jobs that are
+    /// running, and what the caller holds, such as batches and values.
+    pub fn memory_bytes(&self) -> u64 {
+        let tables = self.filter_bytes + self.index_bytes + self.row_cache_bytes;
+        tables + self.memtable_bytes + self.pinned_memtable_bytes + self.shared_bytes
+    }
+
     /// Bytes written to files, the log included, for each byte given. `None` before any write.
     pub fn write_amplification(&self) -> Option<f64> {
         let given = self.logged_bytes + self.ingested_bytes;

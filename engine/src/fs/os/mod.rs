@@ -3,6 +3,8 @@
 mod bus_errors;
 mod directory;
 mod file;
+mod heap;
+mod memory_limit;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "macos.rs")]
 mod system;
@@ -13,6 +15,8 @@ use std::sync::Arc;
 
 use rustix::process::{Resource, getrlimit};
 
+pub(crate) use heap::{note_freed, trim_heap};
+pub(crate) use memory_limit::memory_limit_bytes;
 pub(crate) use system::{advise_huge_pages, lower_thread_priority};
 
 use super::{Descriptors, Directory, FileSystem};
