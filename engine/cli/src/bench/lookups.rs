@@ -43,7 +43,7 @@ impl Lookups {
         mut present: impl FnMut(usize) -> (Bytes, Digest),
         mut absent: impl FnMut(usize) -> Bytes,
     ) -> Result<Self> {
-        let mut lookups = Self { keys: Vec::new(), bounds: vec![0], answers: Vec::new() };
+        let mut lookups = Self::empty();
         let mut progress = Progress::new("choosing keys", Some(mix.lookups as u64));
         let (mut random, mut absent_made) = (fastrand::Rng::with_seed(1), 0);
         for made in 0..mix.lookups {
@@ -55,12 +55,27 @@ impl Lookups {
                 (key, Some(digest))
             };
             absent_made += usize::from(is_absent);
-            lookups.keys.extend_from_slice(&key);
-            lookups.bounds.push(lookups.keys.len());
-            lookups.answers.push(answer);
+            lookups.push(&key, answer);
             progress.advance()?;
         }
         Ok(lookups)
+    }
+
+    /// The lookups at `indexes`, in that order.
+    pub fn select(&self, indexes: impl Iterator<Item = usize>) -> Self {
+        let mut selected = Self::empty();
+        indexes.map(|index| self.get(index)).for_each(|(key, answer)| selected.push(key, answer));
+        selected
+    }
+
+    fn empty() -> Self {
+        Self { keys: Vec::new(), bounds: vec![0], answers: Vec::new() }
+    }
+
+    fn push(&mut self, key: &[u8], answer: Option<Digest>) {
+        self.keys.extend_from_slice(key);
+        self.bounds.push(self.keys.len());
+        self.answers.push(answer);
     }
 
     pub fn len(&self) -> usize {

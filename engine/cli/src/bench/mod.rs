@@ -7,6 +7,7 @@ mod lookups;
 mod page_cache;
 mod pass;
 mod results;
+mod skew;
 mod trial;
 
 use std::path::{Path, PathBuf};
@@ -21,9 +22,10 @@ use crate::output::{Out, write_json};
 use crate::progress::{Progress, catch_interrupts};
 use crate::{input, parse};
 use keys::{KeySet, fill_value};
-use lookups::Mix;
+use lookups::{Lookups, Mix};
 use pass::Method;
 use results::{Results, Source};
+use skew::{Skew, SkewResults};
 use trial::Trial;
 
 #[derive(Args)]
@@ -40,6 +42,9 @@ pub struct Bench {
     /// Drop the files from the page cache before each pass, and report the bytes read (Linux)
     #[arg(long)]
     cold: bool,
+    /// Send 95% of the lookups to N hot keys, and measure the row cache [default N: a tenth of the lookups]
+    #[arg(long, value_name = "N", conflicts_with = "chart", value_parser = parse::count_within::<1, 100_000_000>)]
+    skew: Option<Option<usize>>,
     /// A database to measure without changing it, or else the folder for the temporary one
     #[arg(long)]
     dir: Option<PathBuf>,
@@ -82,12 +87,15 @@ impl Bench {
         self.cold.then(page_cache::bytes_read).transpose()?;
         catch_interrupts()?;
         let lookups = self.lookups.unwrap_or(if self.cold { 10_000 } else { 1_000_000 });
-        let mix = Mix::new(lookups, self.absent);
         let method = Method { threads: self.threads, cold: self.cold };
-        let (source, trials) = match &self.dir {
-            Some(dir) if database::exists(dir)? => self.measure_existing(dir, mix, method)?,
-            _ => self.measure_temporary(mix, method)?,
-        };
+        if let Some(hot_keys) = self.skew {
+            let skew = Skew { lookups, hot_keys: hot_keys.unwrap_or(lookups.div_ceil(10)) };
+            return self.run_skewed(skew, method, out);
+        }
+        let mix = Mix::new(lookups, self.absent);
+        let (source, trials) = self.measure(mix, |dir, lookups, bits| {
+            Trial::measure(dir, &self.keyspace, lookups, method, bits)
+        })?;
         let results = Results { source, mix, method, trials };
         if self.json {
             write_json(out, &results)?
@@ -100,12 +108,33 @@ impl Bench {
         })
     }
 
-    fn measure_existing(
+    fn run_skewed(&self, skew: Skew, method: Method, out: &mut Out) -> Result<()> {
+        ensure!(self.load.bits_per_key.len() <= 1, "with --skew, give --bits-per-key one size");
+        let (source, mut passes) = self.measure(skew.mix(self.absent), |dir, chosen, _| {
+            skew.measure(dir, &self.keyspace, chosen, method)
+        })?;
+        let results = SkewResults::new(source, skew, method, passes.remove(0));
+        if self.json { Ok(write_json(out, &results)?) } else { results.write(out) }
+    }
+
+    /// Runs `trial` on each database, with its folder, its lookups and the bits per key asked for.
+    fn measure<T>(
+        &self,
+        mix: Mix,
+        trial: impl Fn(&Path, &Lookups, Option<f64>) -> Result<T>,
+    ) -> Result<(Source, Vec<T>)> {
+        match &self.dir {
+            Some(dir) if database::exists(dir)? => self.measure_existing(dir, mix, trial),
+            _ => self.measure_temporary(mix, trial),
+        }
+    }
+
+    fn measure_existing<T>(
         &self,
         dir: &Path,
         mix: Mix,
-        method: Method,
-    ) -> Result<(Source, Vec<Trial>)> {
+        trial: impl Fn(&Path, &Lookups, Option<f64>) -> Result<T>,
+    ) -> Result<(Source, Vec<T>)> {
         ensure!(
             self.load == Load::default(),
             "{dir:?} holds a database, which is measured as it is; leave out --keys, --keys-from, \
@@ -113,12 +142,16 @@ impl Bench {
         );
         let keyspace = database::keyspace(&database::read(dir)?, &self.keyspace)?;
         let (keys, lookups) = existing::sample(keyspace, mix)?;
-        let trial = Trial::measure(dir, &self.keyspace, &lookups, method, None)?;
+        let trial = trial(dir, &lookups, None)?;
         let origin = format!("keyspace {:?} of {dir:?}", self.keyspace);
         Ok((Source { origin, keys, value_bytes: None }, vec![trial]))
     }
 
-    fn measure_temporary(&self, mix: Mix, method: Method) -> Result<(Source, Vec<Trial>)> {
+    fn measure_temporary<T>(
+        &self,
+        mix: Mix,
+        trial: impl Fn(&Path, &Lookups, Option<f64>) -> Result<T>,
+    ) -> Result<(Source, Vec<T>)> {
         let Load { keys, keys_from, bits_per_key, value_bytes, .. } = &self.load;
         let (keys, origin) = match keys_from {
             Some(file) => (KeySet::read(file)?, input::name(file)),
@@ -133,7 +166,7 @@ impl Bench {
             let folder = tempfile::TempDir::with_prefix_in("seekless-bench-", &parent)
                 .context("cannot make a temporary folder; choose another place with --dir")?;
             self.load(folder.path(), &keys, value_bytes, bits)?;
-            Trial::measure(folder.path(), &self.keyspace, &lookups, method, Some(bits))
+            trial(folder.path(), &lookups, Some(bits))
         });
         let source = Source { origin, keys: keys.len() as u64, value_bytes: Some(value_bytes) };
         Ok((source, trials.collect::<Result<_>>()?))

@@ -60,7 +60,8 @@ impl Pass {
         method: Method,
         filters: Filters,
     ) -> Result<(Self, Stats)> {
-        let options = Options::default().read_only(true);
+        // The rounds repeat their lookups, so a row cache would hide the seeks that filters save.
+        let options = Options::default().read_only(true).row_cache_bytes(0);
         let (name, options) = match filters {
             Filters::Best => ("filters on", options),
             Filters::Bloom => ("Bloom filters", options.dense_filters(false)),
@@ -110,7 +111,7 @@ impl Pass {
 
 /// Shares the lookups among `threads`. Returns the time from the first start to the last end, and
 /// a sample of the latencies.
-fn ask_all(
+pub fn ask_all(
     keyspace: &Keyspace,
     lookups: &Lookups,
     threads: usize,

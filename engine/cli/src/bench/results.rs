@@ -30,13 +30,19 @@ pub struct Source {
     pub value_bytes: Option<usize>,
 }
 
+impl Source {
+    pub fn summary(&self) -> String {
+        let values = self.value_bytes.map(|bytes| format!(", with {bytes}-byte values"));
+        format!("{} from {}{}", counted(self.keys, "key"), self.origin, values.unwrap_or_default())
+    }
+}
+
 impl Results {
     /// The data and the method, a line for each.
     pub fn summary(&self) -> [String; 2] {
-        let Self { source: Source { origin, keys, value_bytes }, mix, method, .. } = self;
-        let values = value_bytes.map(|bytes| format!(", with {bytes}-byte values"));
+        let Self { source, mix, method, .. } = self;
         [
-            format!("{} from {origin}{}", counted(*keys, "key"), values.unwrap_or_default()),
+            source.summary(),
             format!(
                 "{}, {:.0}% of them for absent keys, on {}, with {}",
                 counted(mix.lookups as u64, "lookup"),

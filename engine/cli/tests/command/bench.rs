@@ -52,6 +52,19 @@ fn it_prints_a_table_draws_a_chart_and_spares_other_files() {
 }
 
 #[test]
+fn with_skew_each_seek_that_the_row_cache_saves_is_a_hit() {
+    let sandbox = Sandbox::new();
+    // Large values are cached even if they fit in memory, so this needs no disk.
+    let results =
+        sandbox.json("bench --keys 400 --value-bytes 20000 --lookups 2k --absent 0 --skew 20");
+    let (on, off) = (&results["with_row_cache"], &results["without_row_cache"]);
+    assert_eq!((number(&off["seeks"]), number(&off["row_cache_hits"])), (2000.0, 0.0));
+    assert_eq!(number(&on["seeks"]) + number(&on["row_cache_hits"]), 2000.0);
+    assert!(number(&on["row_cache_hits"]) >= 1900.0);
+    assert!(sandbox.run("bench --keys 1k --lookups 1k --skew").contains("100 hot keys"));
+}
+
+#[test]
 fn a_fifth_of_the_users_keys_are_held_out() {
     let sandbox = Sandbox::new();
     let keys: String =
