@@ -101,7 +101,11 @@ pub struct Arguments {
 impl Arguments {
     pub fn data(&self) -> Result<Data> {
         let is_beyond_memory = self.suite == Suite::BeyondMemory;
-        let value_bytes = self.value_bytes.unwrap_or(if is_beyond_memory { 1_000 } else { 100 });
+        let value_bytes = self.value_bytes.unwrap_or(match self.suite {
+            Suite::BeyondMemory => 1_000,
+            Suite::HotSet => 300,
+            _ => 100,
+        });
         let data = Data {
             is_compressible: !is_beyond_memory,
             ..Data::new(0, self.shape, value_bytes as usize)
@@ -110,6 +114,7 @@ impl Arguments {
             (Some(keys), _) => keys,
             _ if self.quick => 100_000,
             (_, Suite::Core | Suite::Absent) => 10_000_000,
+            (_, Suite::HotSet) => 25_000_000,
             (_, Suite::Sustained) => 8_000_000,
             (_, Suite::BeyondMemory) => rows_beyond_memory(data)?,
             _ => 1_000_000,
@@ -121,9 +126,11 @@ impl Arguments {
         let millis = self.millis.unwrap_or(match self.suite {
             _ if self.quick => 100,
             Suite::BeyondMemory => 12_000,
+            Suite::HotSet => 5_000,
             _ => 750,
         });
-        let cached = (!matches!(self.suite, Suite::BeyondMemory)).then_some(scratch);
+        let cached =
+            (!matches!(self.suite, Suite::BeyondMemory | Suite::HotSet)).then_some(scratch);
         Timer { phase: Duration::from_millis(millis), cached }
     }
 

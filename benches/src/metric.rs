@@ -39,6 +39,7 @@ pub struct Metric {
     pub is_headline: bool,
     has_rivals: bool,
     has_blob_rivals: bool,
+    has_row_cache_rival: bool,
     has_tuned_rocksdb: bool,
     has_fjall: bool,
     has_lmdb: bool,
@@ -59,6 +60,7 @@ pub fn time(
         is_headline: false,
         has_rivals: true,
         has_blob_rivals: false,
+        has_row_cache_rival: false,
         has_tuned_rocksdb: true,
         has_fjall: true,
         has_lmdb: false,
@@ -130,6 +132,11 @@ impl Metric {
         Self { has_rivals: false, ..self.with_blob_files() }
     }
 
+    /// Leaves only RocksDB with a row cache.
+    pub fn only_row_cache(self) -> Self {
+        Self { has_rivals: false, has_row_cache_rival: true, ..self }
+    }
+
     pub fn without_tuned_rocksdb(self) -> Self {
         Self { has_tuned_rocksdb: false, ..self }
     }
@@ -152,6 +159,7 @@ impl Metric {
     pub fn applies_to(&self, setup: Setup) -> bool {
         match setup {
             Setup::Seekless => true,
+            Setup::RocksdbRowCache => self.has_row_cache_rival,
             Setup::RocksdbBlob | Setup::RocksdbCacheBlob => self.has_blob_rivals,
             Setup::FjallBlob | Setup::FjallTunedBlob => self.has_blob_rivals && self.has_fjall,
             Setup::RocksdbRibbon => self.has_ribbon,

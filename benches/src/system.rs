@@ -1,6 +1,7 @@
 //! What Linux knows of this process and its files.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use memmap2::MmapMut;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::time::{ClockId, clock_gettime};
 use std::fs::{self, File};
@@ -25,6 +26,24 @@ pub fn anonymous_memory_bytes() -> Result<f64> {
 
 pub fn physical_memory_bytes() -> Result<f64> {
     Ok(counter("/proc/meminfo", "MemTotal:")? * 1024.0)
+}
+
+/// Takes all available memory but `left_bytes`, until the result is dropped. If memory runs out
+/// meanwhile, the system ends this process rather than another.
+pub fn hold_memory_but(left_bytes: f64) -> Result<Vec<MmapMut>> {
+    const PIECE_BYTES: usize = 32 << 20;
+    fs::write("/proc/self/oom_score_adj", "1000").context("raising oom_score_adj")?;
+    let mut ballast = Vec::new();
+    while counter("/proc/meminfo", "MemAvailable:")? * 1024.0 > left_bytes {
+        ensure!(counter("/proc/self/status", "VmSwap:")? == 0.0, "turn swap off for this suite");
+        let mut piece = MmapMut::map_anon(PIECE_BYTES)?;
+        // Huge pages only make this quicker.
+        #[cfg(target_os = "linux")]
+        let _ = piece.advise(memmap2::Advice::HugePage);
+        piece.iter_mut().step_by(4096).for_each(|byte| *byte = 1);
+        ballast.push(piece);
+    }
+    Ok(ballast)
 }
 
 pub fn threads() -> Result<f64> {

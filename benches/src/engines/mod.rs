@@ -44,6 +44,8 @@ pub enum Setup {
     FjallBlob,
     /// As fjall-tuned, with large values in blob files
     FjallTunedBlob,
+    /// As rocksdb-stock, with a row cache
+    RocksdbRowCache,
     /// A B-tree with no checksums: a reference for cached reads only
     Lmdb,
 }
@@ -62,6 +64,7 @@ impl Setup {
             Self::RocksdbCacheBlob => "RocksDB cache blob",
             Self::FjallBlob => "fjall blob",
             Self::FjallTunedBlob => "fjall tuned blob",
+            Self::RocksdbRowCache => "RocksDB row cache",
             Self::Lmdb => "LMDB",
         }
     }
@@ -69,7 +72,7 @@ impl Setup {
     /// The set-up whose options it has, apart from what its purpose adds.
     pub fn base(self) -> Self {
         match self {
-            Self::RocksdbBlob => Self::RocksdbStock,
+            Self::RocksdbBlob | Self::RocksdbRowCache => Self::RocksdbStock,
             Self::RocksdbCacheBlob => Self::RocksdbCache,
             Self::FjallBlob => Self::FjallStock,
             Self::FjallTunedBlob => Self::FjallTuned,
@@ -107,6 +110,8 @@ pub enum Purpose {
     Filtered,
     /// Value separation is on.
     LargeValues,
+    /// There is a row cache of this many bytes.
+    RowCache(usize),
     /// There are this many keyspaces.
     Keyspaces(usize),
 }

@@ -70,6 +70,7 @@ fn suit_purpose(options: &mut Options, config: Config) {
                 options.set_blob_compression_type(DBCompressionType::Lz4);
             }
         }
+        Purpose::RowCache(bytes) => options.set_row_cache(&Cache::new_lru_cache(bytes)),
         // This speeds up reads of counters and slows merges, so one set-up has it and two do not.
         Purpose::Counters if config.setup == Setup::RocksdbMmap => {
             options.set_max_successive_merges(16);

@@ -35,6 +35,10 @@ impl Seekless {
             Purpose::Durable => Durability::PowerLoss,
             _ => Durability::ProcessCrash,
         };
+        let options = match config.purpose {
+            Purpose::RowCache(bytes) => options.row_cache_bytes(bytes),
+            _ => options,
+        };
         let db = Db::open_with(folder, options.durability(durability))?;
         let names = config.purpose.keyspace_names();
         let keyspaces = names.map(|name| db.keyspace_with(&name, keyspace_options(config.purpose)));

@@ -53,9 +53,10 @@ pub fn run<E: Engine>(run: &Run) -> Result<()> {
     db.close()
 }
 
-fn build(run: &Run, db: impl Engine) -> Result<()> {
+/// Ingests every row, and closes the database.
+pub fn build(run: &Run, db: impl Engine) -> Result<()> {
     let data = run.data;
-    let rows_per_ingest = match run.setup {
+    let rows_per_ingest = match run.setup.base() {
         Setup::RocksdbStock => ROCKSDB_FILE_BYTES.div_ceil(data.row_bytes()),
         _ => data.rows,
     };

@@ -49,7 +49,7 @@ pub fn metrics() -> Vec<Metric> {
     smallest.map(Metric::with_blob_files).chain(larger.map(Metric::only_blob_files)).collect()
 }
 
-fn metrics_of_size(name: &str, title: &str) -> [Metric; 4] {
+fn metrics_of_size(name: &str, title: &str) -> [Metric; 5] {
     [
         time(format!("{name}-put"), format!("{title}: put"), 2.0).headline(),
         size(
@@ -60,6 +60,7 @@ fn metrics_of_size(name: &str, title: &str) -> [Metric; 4] {
         ),
         time(format!("{name}-get"), format!("{title}: get"), 2.0).headline(),
         time(format!("{name}-read"), format!("{title}: get, and read all of it"), 2.0),
+        time(format!("{name}-hot"), format!("{title}: the same, of a hot tenth"), 1.0),
     ]
 }
 
@@ -92,6 +93,9 @@ fn one_size<E: Engine>(run: &Run, name: &str, value_bytes: usize) -> Result<()> 
     }
     run.measure(&row("get"), || gets(&db, data, run.timer, View::Fastest, 0));
     run.measure(&row("read"), || whole_reads(run, &db, data));
+    run.measure(&row("hot"), || {
+        whole_reads(run, &db, Data { rows: data.rows.div_ceil(10), ..data })
+    });
     run.measure(&row("seek"), || {
         let keyspace = db.keyspace(0)?;
         let mut feed = data.random_keys(0);

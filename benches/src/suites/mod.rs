@@ -4,6 +4,7 @@ mod absent;
 mod beyond_memory;
 mod core;
 mod features;
+mod hot_set;
 mod large_values;
 mod many;
 mod soak;
@@ -35,6 +36,8 @@ pub enum Suite {
     Wide,
     /// Gets from a database 1.15 times the size of memory, beside stock RocksDB
     BeyondMemory,
+    /// Skewed gets from a database three times the memory, which it limits by holding the rest
+    HotSet,
     /// Writes that never pause: their speed, disk space and lateness, and reads beside them
     Sustained,
     /// seekless alone, with many databases, keyspaces, tables, threads and watchers
@@ -53,6 +56,7 @@ impl Suite {
             Self::Storage => storage::metrics(has_records),
             Self::Wide => wide::metrics(),
             Self::BeyondMemory => beyond_memory::metrics(),
+            Self::HotSet => hot_set::metrics(),
             Self::Sustained => sustained::metrics(),
             Self::Many => many::metrics(),
             Self::Soak => soak::metrics(),
@@ -68,6 +72,7 @@ impl Suite {
             Self::Storage => storage::run::<E>(run),
             Self::Wide => wide::run::<E>(run),
             Self::BeyondMemory => beyond_memory::run::<E>(run),
+            Self::HotSet => hot_set::run::<E>(run),
             Self::Sustained => sustained::run::<E>(run),
             Self::Many => many::run(run),
             Self::Soak => soak::run(run),
