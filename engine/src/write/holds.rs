@@ -178,7 +178,7 @@ impl Writer {
         }
         self.wait_for_turn(&mut state, thread, &scope, true)?;
         let durability = self.store.options.durability;
-        if state.awaited_sync(&self.store).is_some() {
+        if self.store.snapshots.visible_seq() < state.memtables.last_seq {
             self.write_locked(state, durability, Effect::default(), |_| Ok(()))?;
             state = self.lock()?;
         }

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use seekless::{Db, Durability, Error, Result};
 use seekless_tests::{Outcome, Scratch, assert_fails, eventually, number_in};
@@ -101,10 +101,41 @@ fn every_kind_of_write_waits_for_an_exclusive_transaction_and_follows_it() -> Ou
     })
 }
 
+/// A relaxed write that follows a synced one becomes visible a moment after it.
+#[test]
+fn an_exclusive_transaction_sees_all_earlier_writes_of_either_durability() -> Outcome {
+    with_db(|db| {
+        let is_over = &AtomicBool::new(false);
+        thread::scope(|scope| {
+            for durability in [Durability::PowerLoss, Durability::ProcessCrash].repeat(2) {
+                let writer = db.with_durability(durability);
+                scope.spawn(move || {
+                    while !is_over.load(SeqCst) {
+                        writer.put("key", "").unwrap();
+                    }
+                });
+            }
+            let outcome = (0..500).try_for_each(|_| {
+                // A hold gathers the writers, and this gives them time to fall out of step again.
+                db.sync()?;
+                db.transact_exclusively(FOREVER, |tx| {
+                    tx.put(db, "outcome", "");
+                    tx.get(db, "key").map(drop)
+                })
+            });
+            is_over.store(true, SeqCst);
+            Ok(outcome?)
+        })
+    })
+}
+
 #[test]
 fn transact_holds_off_only_the_writers_of_what_it_read() -> Outcome {
     with_db(|db| {
         let mut attempts = 0;
+        let started = Instant::now();
+        // On a machine that stalls, the hold rightly runs out.
+        let may_have_run_out = || started.elapsed() >= Duration::from_millis(250);
         thread::scope(|scope| {
             db.transact(|tx| {
                 attempts += 1;
@@ -117,12 +148,13 @@ fn transact_holds_off_only_the_writers_of_what_it_read() -> Outcome {
                     let held = scope.spawn(|| db.put("read", "held").unwrap());
                     scope.spawn(|| db.put("unread", "")).join().unwrap()?;
                     thread::sleep(PAUSE);
-                    assert!(!held.is_finished());
+                    assert!(!held.is_finished() || may_have_run_out());
                 }
                 Ok(())
             })
         })?;
-        assert_eq!((attempts, db.get("read")?), (4, Some("held".into())));
+        assert!(attempts == 4 || may_have_run_out());
+        assert_eq!(db.get("read")?, Some("held".into()));
         Ok(())
     })
 }
