@@ -31,7 +31,7 @@ use crate::{Error, Keyspace, ReadView, Result};
 /// ```
 pub struct TypedKeyspace<K, V> {
     bytes: Keyspace,
-    types: PhantomData<fn(K, V) -> (K, V)>,
+    types: PhantomData<fn(K) -> V>,
 }
 
 impl Keyspace {
