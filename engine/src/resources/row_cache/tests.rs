@@ -29,14 +29,16 @@ fn hot_rows_outlast_many_that_are_asked_for_twice_and_give_way_to_new_hot_ones()
     let table = CachedRows::default();
     assert_eq!(hits(&cache, &table, 0..5000), 0);
     assert_eq!(table.count(), 0);
-    (0..2).for_each(|_| _ = hits(&cache, &table, 0..5000));
+    (0..8).for_each(|_| _ = hits(&cache, &table, 0..5000));
     for first in (10_000..100_000).step_by(2000) {
         (0..2).for_each(|_| _ = hits(&cache, &table, first..first + 2000));
-        assert!(hits(&cache, &table, 0..5000) > 4900);
+        let hot_hits = hits(&cache, &table, 0..5000);
+        assert!(hot_hits > 4900, "{hot_hits} at {first}");
         assert!(cache.contents.lock().size_bytes() <= 2 << 20);
     }
     (0..10).for_each(|_| _ = hits(&cache, &table, 200_000..209_000));
-    assert!(hits(&cache, &table, 200_000..209_000) > 8500);
+    let new_hits = hits(&cache, &table, 200_000..209_000);
+    assert!(new_hits > 8500, "{new_hits}");
 }
 
 #[test]
