@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::{env, fs, io};
 
-const PAGES: [&str; 4] = ["README.md", "docs/guide.md", "docs/filters.md", "docs/migrating.md"];
+const PAGES: &[&str] =
+    &["README.md", "docs/guide.md", "docs/filters.md", "docs/migrating.md", "docs/operating.md"];
 
 const OPENING: &str = "```rust
 # fn main() -> Result<(), Box<dyn std::error::Error>> {

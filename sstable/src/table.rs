@@ -348,10 +348,16 @@ impl Table {
             on_row = cursor.next(self)?;
         }
         self.check_key_count(keys)?;
+        self.verify_checksums()
+    }
+
+    /// Checks every checksum of the file, and decodes no row.
+    pub fn verify_checksums(&self) -> Result<()> {
+        let mut scratch = Vec::new();
         let mut offset = 0;
         while offset < self.frames_end {
             let extent = self.file.extent_at(offset)?;
-            let frame = self.file.read(extent.clone(), &mut buffer.block)?;
+            let frame = self.file.read(extent.clone(), &mut scratch)?;
             frame.check_every_sector().map_err(|fault| fault.at(offset))?;
             offset = extent.end;
         }

@@ -114,14 +114,20 @@ impl RecordHeader {
 
     /// The header at `offset` of `bytes`, if a valid one stands there.
     pub fn decode(segment: SegmentId, bytes: &[u8], offset: usize) -> Option<Self> {
-        let header = bytes.get(offset..)?.first_chunk::<RECORD_HEADER_BYTES>()?;
+        Self::decode_first(segment, bytes.get(offset..)?, offset as u64)
+    }
+
+    /// As [`decode`](Self::decode), from only the `bytes` that start at `offset`.
+    #[inline]
+    pub fn decode_first(segment: SegmentId, bytes: &[u8], offset: u64) -> Option<Self> {
+        let header = bytes.first_chunk::<RECORD_HEADER_BYTES>()?;
         let kind = match word(header, 0) {
             0 => return None,
             MARK => Kind::Mark,
             END => Kind::End,
             length => Kind::Payload(length),
         };
-        if segment.header_checksum(offset as u64, &header[..12]) != word(header, 12) {
+        if segment.header_checksum(offset, &header[..12]) != word(header, 12) {
             return None;
         }
         let field = word(header, 4);
@@ -129,7 +135,7 @@ impl RecordHeader {
         let synced_to = if field | flags == u32::MAX {
             None
         } else {
-            Some((offset as u64).checked_sub((field & !flags).into())?)
+            Some(offset.checked_sub((field & !flags).into())?)
         };
         let awaits_sync = field & flags == flags;
         Some(Self { kind, synced_to, awaits_sync, payload_checksum: word(header, 8) })

@@ -18,8 +18,8 @@ pub struct Record<'a> {
     pub payload: &'a [u8],
 }
 
-/// A place in the log at which a record starts, or will.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A place in the log at which a record starts, or will. Later places are greater.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
     /// The number of its segment.
     pub segment: u64,

@@ -7,6 +7,7 @@ mod features;
 mod hot_set;
 mod large_values;
 mod many;
+mod record;
 mod soak;
 mod storage;
 mod sustained;
@@ -42,6 +43,8 @@ pub enum Suite {
     Sustained,
     /// seekless alone, with many databases, keyspaces, tables, threads and watchers
     Many,
+    /// seekless alone: incremental backups, what retention costs, and the speed of the feed
+    Record,
     /// seekless alone, under a paced mix of work for --minutes: disk, memory and latency over time
     Soak,
 }
@@ -59,6 +62,7 @@ impl Suite {
             Self::HotSet => hot_set::metrics(),
             Self::Sustained => sustained::metrics(),
             Self::Many => many::metrics(),
+            Self::Record => record::metrics(),
             Self::Soak => soak::metrics(),
         }
     }
@@ -75,6 +79,7 @@ impl Suite {
             Self::HotSet => hot_set::run::<E>(run),
             Self::Sustained => sustained::run::<E>(run),
             Self::Many => many::run(run),
+            Self::Record => record::run(run),
             Self::Soak => soak::run(run),
         }
     }

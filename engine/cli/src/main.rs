@@ -1,7 +1,9 @@
 //! The `seekless` command: a thin layer over the library's public API.
 
 mod attempt;
+mod backup;
 mod bench;
+mod changes;
 mod data;
 mod database;
 mod decoding;
@@ -74,6 +76,14 @@ enum Command {
     Compact(maintain::Compact),
     /// Make a consistent copy in a new folder
     Checkpoint(maintain::Checkpoint),
+    /// Add a backup to a vault, copying only the files that it lacks
+    Backup(backup::Backup),
+    /// List, verify or prune the backups in a vault
+    Backups(backup::Backups),
+    /// Make a database of a backup
+    Restore(backup::Restore),
+    /// Print the commits after a position as JSON Lines
+    Changes(changes::Changes),
     /// Print a completion script for a shell
     Completions { shell: Shell },
 }
@@ -97,6 +107,10 @@ impl Command {
             Self::Salvage(command) => command.run(out),
             Self::Compact(command) => command.run(),
             Self::Checkpoint(command) => command.run(),
+            Self::Backup(command) => command.run(out),
+            Self::Backups(command) => command.run(out),
+            Self::Restore(command) => command.run(),
+            Self::Changes(command) => command.run(out),
             Self::Completions { shell } => {
                 // The generator would panic at a closed pipe, so it writes to memory.
                 let mut script = Vec::new();

@@ -89,7 +89,9 @@ pub struct Checkpoint {
 impl Checkpoint {
     pub fn run(self) -> Result<()> {
         progress::during("copying", || database::read(&self.dir)?.checkpoint(&self.to))?;
-        note(format_args!("copied {} to {:?}", extent(&database::read(&self.to)?), self.to));
+        let copy = database::read(&self.to)?;
+        let position = copy.position();
+        note(format_args!("copied {} to {:?}, at position {position}", extent(&copy), self.to));
         Ok(())
     }
 }

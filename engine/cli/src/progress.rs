@@ -54,6 +54,12 @@ impl Progress {
         self.bar.wrap_read(reader)
     }
 
+    /// For a job that does its own counting.
+    pub fn set(&self, done: u64, total: u64) {
+        self.bar.set_length(total);
+        self.bar.set_position(done);
+    }
+
     /// Counts one row as done.
     #[inline]
     pub fn advance(&mut self) -> Result<()> {

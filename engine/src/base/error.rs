@@ -138,6 +138,30 @@ pub enum Error {
     #[error("the transaction conflicts with a later write; run it again")]
     Conflict,
 
+    /// A feed needs commits that are no longer kept.
+    #[error(
+        "the commits after position {position} are no longer kept, only those after {oldest}; \
+         start again from a checkpoint, and raise `feed_retention_bytes`"
+    )]
+    PositionLost {
+        /// Where the feed is.
+        position: u64,
+        /// The oldest position that a feed can start from.
+        oldest: u64,
+    },
+
+    /// A feed has come to an ingest or a bulk load, whose rows are in no log.
+    #[error(
+        "position {position} is an ingest into {keyspaces:?}, which a feed cannot replay; \
+         read those keyspaces again, or start again from a checkpoint"
+    )]
+    Ingested {
+        /// The ingest's own position. A feed can go on from there.
+        position: u64,
+        /// The names of the keyspaces that it changed.
+        keyspaces: Vec<String>,
+    },
+
     /// The keyspace was dropped, or was never made.
     #[error("there is no keyspace {name:?}; create it with `Db::keyspace`")]
     NoKeyspace {

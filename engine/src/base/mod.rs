@@ -12,5 +12,6 @@ pub mod sync;
 pub mod task;
 pub mod thread;
 pub mod totals;
+pub mod waits;
 
 pub use error::{Error, Result};

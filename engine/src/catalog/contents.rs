@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use seekless_sstable::{Seq, Timestamp};
 
 use super::{
-    DEFAULT_KEYSPACE, KeyspaceId, KeyspaceRecord, KeyspaceState, LiveTable, LiveValues, Manifest,
-    Run, RunRecord, Settings, StoredSettings, TableSlice, Tree, View,
+    DEFAULT_KEYSPACE, History, KeyspaceId, KeyspaceRecord, KeyspaceState, LiveTable, LiveValues,
+    Manifest, Run, RunRecord, Settings, StoredSettings, TableSlice, Tree, View,
 };
 use crate::base::clock::{Clock, TrustedTime};
 use crate::base::sync::Mutex;
@@ -18,7 +18,8 @@ use crate::{Error, Result};
 #[derive(Clone, Default)]
 pub(crate) struct Catalog {
     pub next_keyspace_id: KeyspaceId,
-    /// No table holds a greater sequence number.
+    /// No table or event holds a greater sequence number. For a read-only handle, it is the position
+    /// of all that its readers see.
     pub last_seq: Seq,
     /// Oldest first. The log after the active one is listed before it is used, so that a missing
     /// log is never mistaken for one that was not yet made.
@@ -26,6 +27,7 @@ pub(crate) struct Catalog {
     /// The logs of an earlier opening whose writes found no room in tables, and where they end.
     pub sealed_logs: BTreeMap<u64, u64>,
     pub keyspaces: BTreeMap<KeyspaceId, KeyspaceEntry>,
+    pub history: Arc<History>,
     pub filter_settings: FilterSettings,
     /// All catalogs of one opening share it. It is `None` until it is first read.
     pub trusted_time: Arc<Mutex<Option<TrustedTime>>>,
@@ -115,6 +117,18 @@ impl Catalog {
             && !self.trusted_time.lock().is_some_and(TrustedTime::is_in_doubt)
     }
 
+    /// Takes the logs through `last_log` off the list, since tables hold their writes through `seq`.
+    /// With a retention, they must have been synced.
+    pub fn remove_flushed_logs(&mut self, last_log: u64, seq: Seq) {
+        let sealed = std::mem::take(&mut self.sealed_logs);
+        let flushed = self.logs.extract_if(.., |log| log.name.number <= last_log);
+        let sized = flushed.map(|log| {
+            (log.to_ref(), sealed.get(&log.name.number).copied().unwrap_or(log.size_bytes()))
+        });
+        Arc::make_mut(&mut self.history).add_flushed(sized, seq);
+        self.last_seq = self.last_seq.max(seq);
+    }
+
     pub fn filter_bytes(&self) -> usize {
         self.tables().map(|table| table.filters.size_bytes()).sum()
     }
@@ -150,6 +164,7 @@ impl Catalog {
         };
         let log_name = |log: &Arc<StoredFile>| log.name;
         self.last_seq != old.last_seq
+            || !Arc::ptr_eq(&self.history, &old.history)
             || self.logs.iter().map(log_name).ne(old.logs.iter().map(log_name))
             || self.keyspaces.len() != old.keyspaces.len()
             || !self.keyspaces.values().zip(old.keyspaces.values()).all(is_same)
@@ -199,8 +214,11 @@ impl Catalog {
         folder.replace_manifest(&draft).map_err(in_doubt)?;
         self.has_stored_leap
             .store(manifest.trusted_time.is_some_and(TrustedTime::is_in_doubt), Relaxed);
-        let replaced = old_files.into_iter().filter(|(name, _)| !files.contains_key(name));
+        let is_unlisted = |name| !files.contains_key(&name) && !self.history.retains(name);
+        let replaced = old_files.into_iter().filter(|(name, _)| is_unlisted(*name));
         replaced.for_each(|(_, file)| file.retire());
+        let released = old.history.retained_names().filter(|name| is_unlisted(*name));
+        released.for_each(|name| folder.mark_obsolete(name));
         Ok(())
     }
 
@@ -226,6 +244,7 @@ impl Catalog {
             sealed_logs: self.sealed_logs.clone(),
             filter_settings: Some(self.filter_settings),
             trusted_time: *self.trusted_time.lock(),
+            history: self.history.clone(),
         }
     }
 

@@ -4,11 +4,12 @@
 //! one, and any damage to it is an error rather than a lost edit.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use seekless_sstable::encoding::{Parser, put_list, put_option, put_varint};
 use seekless_sstable::{KeyRange, Malformed, Seq, seal, unseal};
 
-use super::{DEFAULT_KEYSPACE, KeyspaceId, StoredSettings};
+use super::{DEFAULT_KEYSPACE, History, KeyspaceId, StoredSettings};
 use crate::base::clock::TrustedTime;
 use crate::config::FilterSettings;
 use crate::fs::{FileRef, Folder, MANIFEST};
@@ -22,7 +23,7 @@ type Decoded<T> = std::result::Result<T, Malformed>;
 pub(crate) struct Manifest {
     pub next_file_number: u64,
     pub next_keyspace_id: KeyspaceId,
-    /// No table holds a greater sequence number.
+    /// No table or event holds a greater sequence number.
     pub last_seq: Seq,
     /// The logs to replay, oldest first.
     pub logs: Vec<FileRef>,
@@ -31,6 +32,7 @@ pub(crate) struct Manifest {
     pub sealed_logs: BTreeMap<u64, u64>,
     pub filter_settings: Option<FilterSettings>,
     pub trusted_time: Option<TrustedTime>,
+    pub history: Arc<History>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,7 +81,12 @@ impl RunRecord {
 
 impl Manifest {
     pub fn read(folder: &Folder) -> Result<Self> {
-        Self::decode(&folder.read(MANIFEST)?)
+        Self::from_bytes(folder, &folder.read(MANIFEST)?)
+    }
+
+    /// The manifest of `folder`, from the `bytes` that were read there.
+    pub fn from_bytes(folder: &Folder, bytes: &[u8]) -> Result<Self> {
+        Self::decode(bytes)
             .map_err(|error| Error::in_file("read", &folder.path_of(MANIFEST), error))
     }
 
@@ -100,7 +107,7 @@ impl Manifest {
             && self.keyspaces.iter().map(id).eq(other.keyspaces.iter().map(id))
     }
 
-    fn encode(&self) -> Vec<u8> {
+    pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
         put_varint(&mut out, self.next_file_number);
         put_varint(&mut out, self.next_keyspace_id);
@@ -113,10 +120,11 @@ impl Manifest {
         });
         put_option(&mut out, self.filter_settings, FilterSettings::encode);
         put_option(&mut out, self.trusted_time, TrustedTime::encode);
+        self.history.encode(&mut out);
         seal(MAGIC, out)
     }
 
-    fn decode(file: &[u8]) -> seekless_sstable::Result<Self> {
+    pub fn decode(file: &[u8]) -> seekless_sstable::Result<Self> {
         let file = unseal(MAGIC, file)?;
         let decoder = Decoder { is_format_1: file.version == 1 };
         decoder.manifest(Parser(file.contents)).map_err(|fault| fault.at(0))
@@ -128,7 +136,8 @@ impl Manifest {
             .flat_map(RunRecord::whole_tables)
             .flat_map(|table| [Some(table.file), table.filters_file]);
         let values = self.keyspaces.iter().flat_map(|keyspace| &keyspace.value_files);
-        let mut files = tables.flatten().chain(values.chain(&self.logs).copied());
+        let logs = || self.history.retained_logs.iter().map(|log| &log.file).chain(&self.logs);
+        let mut files = tables.flatten().chain(values.chain(logs()).copied());
         let mut settings = self.keyspaces.iter().map(|keyspace| &keyspace.settings);
         let mut numbers = BTreeSet::new();
         let mut ids = BTreeSet::new();
@@ -145,7 +154,8 @@ impl Manifest {
                 .iter()
                 .map(|log| &log.number)
                 .take(self.sealed_logs.len()))
-            && self.logs.is_sorted_by_key(|log| log.number)
+            && logs().is_sorted_by_key(|log| log.number)
+            && self.history.is_consistent(self.last_seq)
     }
 }
 
@@ -165,10 +175,8 @@ fn put_table(out: &mut Vec<u8>, table: &TableRecord) {
     put_option(out, table.bounds.as_ref(), |out, bounds| bounds.encode(out));
 }
 
-/// Every open file knows its id. One without would leave a manifest that fails to decode.
 fn put_file(out: &mut Vec<u8>, file: FileRef) {
-    put_varint(out, file.number);
-    out.extend(file.id.iter().flat_map(|id| id.to_le_bytes()));
+    file.encode(out);
 }
 
 /// Format 1 is format 2 without the fields that are [added](Self::added) here.
@@ -179,15 +187,22 @@ struct Decoder {
 
 impl Decoder {
     fn manifest(self, mut parser: Parser<'_>) -> Decoded<Manifest> {
+        let next_file_number = parser.count()?;
+        let next_keyspace_id = parser.count()?;
+        let last_seq = parser.count()?;
         let manifest = Manifest {
-            next_file_number: parser.count()?,
-            next_keyspace_id: parser.count()?,
-            last_seq: parser.count()?,
+            next_file_number,
+            next_keyspace_id,
+            last_seq,
             logs: parser.list(|parser| self.file(parser))?,
             keyspaces: parser.list(|parser| self.keyspace(parser))?,
             sealed_logs: self.added(|| parser.list(|log| Ok((log.count()?, log.count()?))))?,
             filter_settings: self.added(|| parser.option(FilterSettings::decode))?,
             trusted_time: self.added(|| parser.option(TrustedTime::decode))?,
+            history: self
+                .added(|| History::decode(&mut parser).map(Some))?
+                .unwrap_or(History::starting_at(last_seq))
+                .into(),
         };
         parser.finish()?;
         if !manifest.is_consistent() {
@@ -221,10 +236,7 @@ impl Decoder {
     }
 
     fn file(self, parser: &mut Parser<'_>) -> Decoded<FileRef> {
-        Ok(FileRef {
-            number: parser.count()?,
-            id: self.added(|| Ok(Some(u64::from_le_bytes(parser.array()?))))?,
-        })
+        if self.is_format_1 { parser.count().map(FileRef::any) } else { FileRef::decode(parser) }
     }
 
     /// A field that format 2 added.

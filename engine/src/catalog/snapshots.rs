@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 use seekless_sstable::{Seq, Seqs};
@@ -16,9 +17,14 @@ pub(crate) struct Snapshots {
     visible_seq: CachePadded<AtomicU64>,
     /// How many are open at each sequence number. The visible number is read under this lock, so
     /// a snapshot is either in a [`Horizon`] or no older than it.
-    open: CachePadded<Mutex<BTreeMap<(Seq, SnapshotKind), usize>>>,
+    open: CachePadded<Mutex<BTreeMap<(Seq, SnapshotKind), Holders>>>,
     /// The same holds for these. Its lock is taken second.
     scans: CachePadded<Mutex<OpenScans>>,
+}
+
+struct Holders {
+    count: usize,
+    since: Instant,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,14 +63,16 @@ impl Snapshots {
     pub fn open(&self, kind: SnapshotKind) -> Seq {
         let mut open = self.open.lock();
         let seq = self.visible_seq();
-        *open.entry((seq, kind)).or_default() += 1;
+        open.entry((seq, kind))
+            .or_insert_with(|| Holders { count: 0, since: Instant::now() })
+            .count += 1;
         seq
     }
 
     pub fn close(&self, seq: Seq, kind: SnapshotKind) {
         let mut open = self.open.lock();
         match open.get_mut(&(seq, kind)) {
-            Some(count) if *count > 1 => *count -= 1,
+            Some(Holders { count, .. }) if *count > 1 => *count -= 1,
             _ => drop(open.remove(&(seq, kind))),
         }
     }
@@ -74,7 +82,12 @@ impl Snapshots {
     }
 
     pub fn count(&self) -> usize {
-        self.open.lock().values().sum()
+        self.open.lock().values().map(|holders| holders.count).sum()
+    }
+
+    /// For how long the instant that has been held longest has been held.
+    pub fn oldest_age(&self) -> Option<Duration> {
+        self.open.lock().values().map(|holders| holders.since).min().map(|since| since.elapsed())
     }
 
     /// Every reader sees the writes through this number.

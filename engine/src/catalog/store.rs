@@ -78,7 +78,8 @@ impl Store {
 
     fn data_bytes(&self) -> u64 {
         let catalog = self.catalog.get();
-        catalog.keyspaces.values().fold(0, |sum, entry| sum.saturating_add(entry.tree.data_bytes()))
+        let trees = catalog.keyspaces.values().map(|entry| entry.tree.data_bytes());
+        trees.fold(catalog.history.retained_bytes(), u64::saturating_add)
     }
 
     /// `None` if the disk does not say how much room it has.

@@ -42,6 +42,7 @@ pub struct Options {
     pub(crate) use_filters: bool,
     pub(crate) read_only: bool,
     pub(crate) create_if_missing: bool,
+    pub(crate) feed_retention_bytes: Option<u64>,
     pub(crate) resources: Option<Resources>,
     pub(crate) keyspaces: Vec<(String, KeyspaceOptions)>,
     pub(crate) environment: Environment,
@@ -59,6 +60,7 @@ impl Default for Options {
             use_filters: true,
             read_only: false,
             create_if_missing: true,
+            feed_retention_bytes: None,
             resources: None,
             keyspaces: Vec::new(),
             environment: Environment::real(),
@@ -153,6 +155,15 @@ impl Options {
     /// ```
     pub fn create_if_missing(self, create: bool) -> Self {
         Self { create_if_missing: create, ..self }
+    }
+
+    /// Keeps the newest logs after their flush, until their files add up to `bytes`, so that a
+    /// [`Feed`](crate::Feed) can fall that far behind. A new database keeps none.
+    ///
+    /// The database stores this choice, so an opening that makes none cuts no consumer off. Zero
+    /// ends the retention.
+    pub fn feed_retention_bytes(self, bytes: u64) -> Self {
+        Self { feed_retention_bytes: Some(bytes), ..self }
     }
 
     /// How many files the process may have mapped before this database reads further ones with

@@ -1,5 +1,10 @@
 //! A read-only handle, which follows what a writer leaves in the folder.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use seekless_sstable::Seq;
+
 use super::load::read_database;
 use super::logs::LogReplay;
 use super::open::check_for_database;
@@ -8,7 +13,11 @@ use crate::base::sync::Mutex;
 use crate::catalog::{Manifest, Store, View};
 
 #[derive(Default)]
-pub(crate) struct Follower(Mutex<Seen>);
+pub(crate) struct Follower {
+    seen: Mutex<Seen>,
+    /// That of its catalog, which this outlasts at closing.
+    position: AtomicU64,
+}
 
 #[derive(Default)]
 struct Seen {
@@ -20,7 +29,7 @@ struct Seen {
 impl Follower {
     /// Brings `store` up to what is now in the folder.
     pub fn refresh(&self, store: &Store) -> Result<()> {
-        let seen = &mut *self.0.lock();
+        let seen = &mut *self.seen.lock();
         let folder = &store.folder;
         store.status.check_open()?;
         folder.check_path()?;
@@ -32,7 +41,7 @@ impl Follower {
             Err(_) => check_for_database(folder, &folder.list()?)?,
         }
         let shown = seen.manifest.take();
-        let (catalog, manifest) =
+        let (mut catalog, manifest) =
             read_database(folder, &store.options, &store.catalog.get(), &mut seen.logs)?;
         // Nothing may be seen sooner here than through the writer's own handles.
         if seen.logs.awaits_sync {
@@ -51,14 +60,21 @@ impl Follower {
             view
         });
         let views = views.collect();
+        let position = seen.logs.position(&catalog);
+        catalog.last_seq = position;
         store.catalog.replace(catalog, views)?;
         store.release_unused_memory();
+        self.position.store(position, Release);
         store.totals.active_memtable_bytes.set(memtables.size_bytes as u64);
         seen.manifest = Some(manifest);
         Ok(())
     }
 
+    pub fn position(&self) -> Seq {
+        self.position.load(Acquire)
+    }
+
     pub fn close(&self) {
-        *self.0.lock() = Seen::default();
+        *self.seen.lock() = Seen::default();
     }
 }

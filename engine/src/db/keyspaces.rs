@@ -69,14 +69,5 @@ pub(crate) fn drop_keyspace(engine: &Engine, name: &str) -> Result<()> {
     let Ok(keyspace) = store.catalog.get().named(name).map(|entry| entry.state.clone()) else {
         return Ok(());
     };
-    writer.after_all_writes(|| {
-        if store.catalog.edit(|catalog| Ok(catalog.keyspaces.remove(&keyspace.id).is_some()))? {
-            writer.watchers.end_where(|id| id == keyspace.id);
-            let mut dropped = store.totals.dropped_reads.lock();
-            *dropped = *dropped + keyspace.counters.total();
-        }
-        Ok(())
-    })?;
-    writer.scheduler.replan();
-    Ok(())
+    writer.drop_keyspace(&keyspace, None)
 }

@@ -111,6 +111,7 @@ impl<'a> Loader<'a> {
             next_keyspace_id: manifest.next_keyspace_id,
             last_seq: manifest.last_seq,
             sealed_logs: manifest.sealed_logs.clone(),
+            history: manifest.history.clone(),
             trusted_time: Arc::new(Mutex::new(manifest.trusted_time)),
             ..Catalog::default()
         };

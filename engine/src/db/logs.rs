@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use seekless_sstable::Malformed;
+use seekless_sstable::{Malformed, Seq};
 use seekless_wal::{
     Fault, Position, RECORD_HEADER_BYTES, Record, ReplayError, SEGMENT_HEADER_BYTES, SegmentId,
 };
 
-use crate::catalog::{Horizon, KeyspaceId, Manifest};
+use crate::catalog::{Catalog, Horizon, KeyspaceId, Manifest};
 use crate::fs::{FileKind, FileRef, Folder, StoredFile};
 use crate::write::{MemtableSet, Op};
 use crate::{Error, Result};
@@ -20,6 +20,8 @@ pub(super) struct LogReplay {
     pub memtables: MemtableSet,
     /// Whether a writer may still be waiting for the sync of one of these writes.
     pub awaits_sync: bool,
+    /// How many writes were read, those to dropped keyspaces included.
+    writes: u64,
     /// Where to go on. `None` starts again.
     end: Option<Position>,
     sealed: BTreeMap<u64, u64>,
@@ -42,15 +44,18 @@ impl LogReplay {
                     .iter()
                     .map(|&log| folder.existing(FileKind::Log, log))
                     .collect(),
-                memtables: MemtableSet::new(last_log, manifest.last_seq),
+                memtables: MemtableSet::new(last_log, manifest.history.log_start_seq),
                 ..Self::default()
             };
         }
         let keyspaces: BTreeSet<_> = manifest.keyspaces.iter().map(|one| one.settings.id).collect();
         let logs = Logs::read_from(folder, &self.files, &manifest.sealed_logs, start);
         let end = logs.for_each_record(manifest.next_keyspace_id, |record| {
-            for op in Op::all_in(record?).filter(|op| keyspaces.contains(&op.keyspace())) {
-                self.memtables.apply(&op, Horizon::no_readers);
+            for op in Op::all_in(record?) {
+                self.writes += 1;
+                if keyspaces.contains(&op.keyspace()) {
+                    self.memtables.apply(&op, Horizon::no_readers);
+                }
             }
             Ok(())
         })?;
@@ -58,6 +63,11 @@ impl LogReplay {
         self.sealed.clone_from(&manifest.sealed_logs);
         self.awaits_sync |= end.awaits_sync;
         Ok(())
+    }
+
+    /// The position of the last commit in these logs and in their `catalog`.
+    pub fn position(&self, catalog: &Catalog) -> Seq {
+        catalog.history.position_after(self.writes).max(catalog.last_seq)
     }
 
     /// How much was replayed of each log that had anything to replay.
@@ -115,7 +125,7 @@ impl<'a> Logs<'a> {
         Self::read_from(folder, &files, sealed, None)
     }
 
-    fn read_from(
+    pub fn read_from(
         folder: &'a Folder,
         files: &[Arc<StoredFile>],
         sealed: &'a BTreeMap<u64, u64>,
@@ -153,7 +163,7 @@ impl<'a> Logs<'a> {
                     if let Some(Position { segment, offset }) = end.filter(|end| end.offset != len)
                     {
                         let fault = Fault::Damaged("a synced log record is damaged");
-                        visit(Err(self.named(ReplayError { segment, offset, fault })))?;
+                        visit(Err(named(self.folder, ReplayError { segment, offset, fault })))?;
                     }
                 }
             }
@@ -172,17 +182,17 @@ impl<'a> Logs<'a> {
         let mut replay = seekless_wal::replay(segments).resumed_at(offset);
         for record in &mut replay {
             let payload = record.and_then(|record| checked(record, next_keyspace_id));
-            visit(payload.map_err(|error| self.named(error)))?;
+            visit(payload.map_err(|error| named(self.folder, error)))?;
         }
         Ok(LogEnd { position: replay.end(), awaits_sync: replay.awaits_sync() })
     }
+}
 
-    fn named(&self, error: ReplayError) -> Error {
-        let file = self.folder.path_of(FileKind::Log.numbered(error.segment));
-        match error.fault {
-            Fault::Damaged(reason) => Error::corrupt(&file, error.offset, reason),
-            Fault::UnsupportedFormat(version) => Error::UnsupportedFormat { file, version },
-        }
+pub(super) fn named(folder: &Folder, error: ReplayError) -> Error {
+    let file = folder.path_of(FileKind::Log.numbered(error.segment));
+    match error.fault {
+        Fault::Damaged(reason) => Error::corrupt(&file, error.offset, reason),
+        Fault::UnsupportedFormat(version) => Error::UnsupportedFormat { file, version },
     }
 }
 

@@ -3,24 +3,37 @@
 //! Locks are taken in this order: the write lock, the catalog's, the scheduler's, and then any that
 //! a single value has for itself. A get takes none of them.
 
+mod backup;
 mod checkpoint;
 mod close;
+mod feed;
 mod follower;
+mod health;
 mod keyspaces;
 mod load;
 mod logs;
 mod new_database;
 mod open;
+#[cfg(feature = "metrics")]
+mod report;
 mod salvage;
 mod stats;
 mod verify;
 
 use std::sync::Arc;
 
+pub(crate) use backup::VaultFolder;
+pub use backup::{Backup, Progress};
 pub(crate) use checkpoint::checkpoint;
 pub(crate) use close::close;
+pub(crate) use feed::apply;
+pub use feed::{Commit, Feed, KeyspaceChange};
+pub(crate) use health::health;
+pub use health::{Health, Slowdown};
 pub(crate) use keyspaces::{drop_keyspace, keyspace};
 pub(crate) use open::open;
+#[cfg(feature = "metrics")]
+pub(crate) use report::report_metrics;
 pub(crate) use salvage::salvage;
 pub use salvage::{Loss, SalvageReport};
 pub(crate) use stats::stats;
@@ -39,6 +52,8 @@ pub(crate) struct Engine {
     role: Role,
     /// Held while it closes, so that a second caller returns only once the folder is free.
     closing: Mutex<()>,
+    #[cfg(feature = "metrics")]
+    reported: Mutex<report::Reported>,
 }
 
 /// Where new data comes from.
@@ -49,11 +64,29 @@ pub(crate) enum Role {
 }
 
 impl Engine {
+    fn new(store: Arc<Store>, role: Role) -> Self {
+        Self {
+            store,
+            role,
+            closing: Mutex::default(),
+            #[cfg(feature = "metrics")]
+            reported: Mutex::default(),
+        }
+    }
+
     /// Fails in a forked child, which may take none of the parts' locks.
     #[inline]
     pub fn role(&self) -> Result<&Role> {
         self.store.status.check_not_inherited()?;
         Ok(&self.role)
+    }
+
+    /// That of the last commit that readers see.
+    pub fn position(&self) -> u64 {
+        match &self.role {
+            Role::Writer(_) => self.store.snapshots.visible_seq(),
+            Role::Follower(follower) => follower.position(),
+        }
     }
 
     #[inline]

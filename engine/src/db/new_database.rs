@@ -21,7 +21,7 @@ pub(super) fn make_database(
     gather: impl FnOnce(&Arc<Folder>) -> Result<Catalog>,
 ) -> Result<()> {
     let folder = Folder::open_or_create(path, &options.environment)?;
-    lock_if_empty(&folder)?;
+    lock_if(&folder, <[_]>::is_empty)?;
     let outcome = gather(&folder).and_then(|catalog| store(&catalog, &folder));
     if outcome.is_err() {
         folder.remove_manifest();
@@ -31,9 +31,10 @@ pub(super) fn make_database(
     outcome
 }
 
-fn lock_if_empty(folder: &Folder) -> Result<()> {
+/// Locks a folder whose names say that it `is_vacant`.
+pub(super) fn lock_if(folder: &Folder, is_vacant: impl Fn(&[String]) -> bool) -> Result<()> {
     match folder.lock().and_then(|()| folder.list()) {
-        Ok(names) if names.is_empty() => Ok(()),
+        Ok(names) if is_vacant(&names) => Ok(()),
         Ok(_) | Err(Error::Locked { .. }) => Err(Error::invalid(format!(
             "{:?} is not empty; choose a new or empty folder",
             folder.path
@@ -78,10 +79,14 @@ fn bring_into(
     })
 }
 
-/// It lists no rebuilt filters: each table has its own, to be rebuilt if need be.
-fn manifest_of(catalog: &Catalog, folder: &Folder) -> Manifest {
+/// The manifest of a copy of `catalog`, with a history of its own and no logs yet. It lists no
+/// rebuilt filters: each table has its own, to be rebuilt if need be.
+pub(super) fn manifest_of(catalog: &Catalog, folder: &Folder) -> Manifest {
     let mut manifest = catalog.manifest(folder.next_number());
-    manifest.last_seq = catalog.tables().map(|table| table.max_seq()).max().unwrap_or(0);
+    manifest.last_seq =
+        catalog.tables().map(|table| table.max_seq()).fold(catalog.last_seq, u64::max);
+    manifest.history = catalog.history.branch(manifest.last_seq, &*folder.environment.clock).into();
+    manifest.logs.clear();
     manifest.sealed_logs.clear();
     let tables = manifest
         .keyspaces

@@ -13,10 +13,12 @@ use super::keyspaces::configure_at_opening;
 use super::load::read_database;
 use super::logs::{LogReplay, Logs};
 use super::{Engine, Role};
-use crate::base::sync::Mutex;
 use crate::catalog::{Catalog, KeyspaceId, Store};
 use crate::compaction::Flusher;
-use crate::fs::{FileKind, FileName, FileRef, Folder, MANIFEST, MANIFEST_DRAFT, foreign_engine};
+use crate::fs::{
+    FileKind, FileName, FileRef, Folder, MANIFEST, MANIFEST_DRAFT, RESTORE_DRAFT, VAULT_MARKER,
+    foreign_engine,
+};
 use crate::write::Writer;
 use crate::{Error, Options, Result};
 
@@ -28,7 +30,7 @@ pub(crate) fn open(path: &Path, options: Options) -> Result<Engine> {
         let follower = Box::<Follower>::default();
         follower.refresh(&store)?;
         configure_at_opening(&store)?;
-        return Ok(Engine { store, role: Role::Follower(follower), closing: Mutex::default() });
+        return Ok(Engine::new(store, Role::Follower(follower)));
     }
     let open_folder = if options.create_if_missing { Folder::open_or_create } else { Folder::open };
     let folder = open_folder(path, &options.environment)?;
@@ -51,6 +53,7 @@ fn recover(options: &Options, folder: Arc<Folder>, names: &[String]) -> Result<E
     folder.take_ownership()?;
     let mut logs = LogReplay::default();
     let (old, _) = read_database(&folder, options, &Catalog::default(), &mut logs)?;
+    logs.memtables.last_seq = logs.position(&old);
     let options = options.with_stored(old.filter_settings);
     let mut leftovers = leftovers(&folder, names, &old)?;
     remove_draft(&folder, names)?;
@@ -80,12 +83,13 @@ fn recover(options: &Options, folder: Arc<Folder>, names: &[String]) -> Result<E
 
     let store = Store::new(options, folder, catalog);
     recovered.iter().for_each(|recovered| store.snapshots.publish(recovered.last_seq));
+    store.totals.first_seq.set(store.snapshots.visible_seq());
     store.durable_seq.store(store.snapshots.visible_seq(), Relaxed);
     store.delete_obsolete_files();
     configure_at_opening(&store)?;
     let writer = Writer::start(store.clone(), active, spare);
     recovered.iter().for_each(|recovered| writer.flush_recovered(recovered));
-    Ok(Engine { store, role: Role::Writer(writer), closing: Mutex::default() })
+    Ok(Engine::new(store, Role::Writer(writer)))
 }
 
 /// What an opening does with the logs that it has replayed. It never appends to one, since records
@@ -119,24 +123,23 @@ fn start_logs(
     };
     let start = || -> Result<Started> {
         let mut catalog = Catalog { filter_settings: options.filters, ..old.clone() };
+        let history = Arc::make_mut(&mut catalog.history);
+        history.ensure_id(&*options.environment.clock);
+        history.retention_bytes = options.feed_retention_bytes.unwrap_or(history.retention_bytes);
+        let is_retaining = history.retention_bytes > 0;
         let (active_file, active) = folder.with_reserve(|| folder.create_log())?;
+        if is_retaining || matches!(how, OldLogs::Seal) {
+            seal_logs(&mut catalog, logs, folder)?;
+        }
         let spare = match how {
             OldLogs::Flush => {
-                catalog.last_seq = logs.memtables.last_seq;
+                catalog.remove_flushed_logs(u64::MAX, logs.memtables.last_seq);
                 Flusher::add_to_catalog(&mut catalog, logs.memtables.memtables(), folder, options)?;
                 let (spare_file, spare) = folder.create_log()?;
-                catalog.sealed_logs.clear();
                 catalog.logs = vec![active_file, spare_file];
                 Some(spare)
             }
             OldLogs::Seal => {
-                catalog.sealed_logs = logs.lengths();
-                for (&number, &len) in &catalog.sealed_logs {
-                    if !old.sealed_logs.contains_key(&number) {
-                        folder.seal_log(number, len)?;
-                    }
-                }
-                catalog.logs.retain(|log| catalog.sealed_logs.contains_key(&log.name.number));
                 catalog.logs.push(active_file);
                 None
             }
@@ -155,10 +158,29 @@ fn start_logs(
     }
 }
 
+/// Makes durable what was replayed of each log, notes its length, and drops those that had nothing.
+fn seal_logs(catalog: &mut Catalog, logs: &LogReplay, folder: &Folder) -> Result<()> {
+    let lengths = logs.lengths();
+    for (&number, &len) in &lengths {
+        if !catalog.sealed_logs.contains_key(&number) {
+            folder.seal_log(number, len)?;
+        }
+    }
+    catalog.logs.retain(|log| lengths.contains_key(&log.name.number));
+    catalog.sealed_logs = lengths;
+    Ok(())
+}
+
 /// Fails with `NoDatabase` only if one could be created among these `names`.
 pub(super) fn check_for_database(folder: &Folder, names: &[String]) -> Result<()> {
     if names.iter().any(|name| name == MANIFEST) {
         Ok(())
+    } else if names.iter().any(|name| name == VAULT_MARKER) {
+        let reason = format!("{:?} is a vault of backups; restore one to open it", folder.path);
+        Err(Error::invalid(reason))
+    } else if names.iter().any(|name| name == RESTORE_DRAFT) {
+        let reason = format!("a restore into {:?} has not finished; run it again", folder.path);
+        Err(Error::invalid(reason))
     } else if names.iter().any(|name| FileName::parse(name).is_some()) {
         // The manifest is the first file made, so data files without one are not a new database.
         Err(Error::corrupt(&folder.path_of(MANIFEST), 0, "the file is missing"))
@@ -173,7 +195,8 @@ pub(super) fn check_for_database(folder: &Folder, names: &[String]) -> Result<()
 fn leftovers(folder: &Arc<Folder>, names: &[String], catalog: &Catalog) -> Result<Vec<FileName>> {
     let listed = catalog.files();
     let ours = names.iter().filter_map(|name| FileName::parse(name));
-    let unlisted: Vec<_> = ours.filter(|name| !listed.contains_key(name)).collect();
+    let unlisted: Vec<_> =
+        ours.filter(|name| !listed.contains_key(name) && !catalog.history.retains(*name)).collect();
     let newest_log = catalog.logs.last().map_or(0, |log| log.name.number);
     for name in &unlisted {
         folder.skip_numbers_below(name.number + 1);

@@ -1,6 +1,7 @@
 use seekless_filter::KeyHash;
 use seekless_sstable::{Bytes, Form, Malformed};
 
+use super::Feed;
 use super::load::read_database;
 use super::logs::LogReplay;
 use crate::catalog::{Catalog, LiveTable, Store, Tree};
@@ -23,6 +24,9 @@ pub(crate) fn verify(store: &Store) -> Result<()> {
     }
     for entry in catalog.keyspaces.values() {
         entry.tree.tables().try_for_each(|table| verify_table(table, &entry.tree))?;
+    }
+    if !catalog.history.retained_logs.is_empty() {
+        Feed::verify(&store.folder.path, &options, catalog.history.oldest_seq)?;
     }
     Ok(())
 }

@@ -19,6 +19,7 @@ use super::{
 use crate::base::process::Origin;
 use crate::base::signal::Signal;
 use crate::base::sync::{Mutex, RwLock};
+use crate::base::waits::Syncs;
 use crate::{Error, Result};
 
 /// Half of the second within which a writer notices that it has lost its folder.
@@ -48,6 +49,7 @@ pub(crate) struct Folder {
     deleting: Mutex<()>,
     /// Raised by whichever thread lets go of such a file, under any lock.
     pub file_became_obsolete: Signal,
+    pub log_syncs: Syncs,
 }
 
 impl Folder {
@@ -74,6 +76,7 @@ impl Folder {
             obsolete: Mutex::default(),
             deleting: Mutex::default(),
             file_became_obsolete: Signal::default(),
+            log_syncs: Syncs::default(),
         }))
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use seekless_wal::{SegmentFile, SyncFile, Urgency, is_disk_full};
 
-use super::{StoredFile, Window, WriteFile};
+use super::{Folder, StoredFile, Window, WriteFile};
 
 /// Past this length, one system call is cheaper than page faults or than writing zeros first.
 const SMALL_RECORD_BYTES: usize = 16 << 10;
@@ -115,7 +115,7 @@ impl SegmentFile for LogFile {
     }
 
     fn sync_handle(&self) -> Arc<dyn SyncFile> {
-        Arc::new(SyncHandle(self.file.clone()))
+        Arc::new(SyncHandle { file: self.file.clone(), folder: self.stored.folder.clone() })
     }
 }
 
@@ -124,10 +124,13 @@ fn unless_disk_full(error: io::Error) -> io::Result<()> {
     if is_disk_full(&error) { Ok(()) } else { Err(error) }
 }
 
-struct SyncHandle(Arc<dyn WriteFile>);
+struct SyncHandle {
+    file: Arc<dyn WriteFile>,
+    folder: Arc<Folder>,
+}
 
 impl SyncFile for SyncHandle {
     fn sync(&self) -> io::Result<()> {
-        self.0.sync()
+        self.folder.log_syncs.time(&*self.folder.environment.clock, || self.file.sync())
     }
 }

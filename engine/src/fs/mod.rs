@@ -4,6 +4,7 @@ mod environment;
 mod folder;
 mod foreign;
 mod log_file;
+mod named;
 mod names;
 mod new_file;
 mod os;
@@ -23,7 +24,7 @@ use seekless_sstable::Source;
 pub(crate) use environment::Environment;
 pub(crate) use folder::{Folder, RANDOM_TABLE_ID};
 pub(crate) use foreign::foreign_engine;
-pub(crate) use names::{FileKind, FileName, MANIFEST, MANIFEST_DRAFT};
+pub(crate) use names::{FileKind, FileName, MANIFEST, MANIFEST_DRAFT, RESTORE_DRAFT, VAULT_MARKER};
 pub(crate) use new_file::NewFile;
 pub(crate) use os::{
     OsFileSystem, advise_huge_pages, lower_thread_priority, memory_limit_bytes, note_freed,

@@ -6,6 +6,10 @@ use seekless_sstable::encoding::COUNT_LIMIT;
 
 pub(crate) const MANIFEST: &str = "seekless.manifest";
 pub(crate) const MANIFEST_DRAFT: &str = "seekless.manifest.new";
+/// The manifest of a restore, until all its files are there.
+pub(crate) const RESTORE_DRAFT: &str = "seekless.restoring";
+/// An empty file that tells a vault of backups from any other folder.
+pub(crate) const VAULT_MARKER: &str = "seekless.vault";
 pub(super) const RESERVE: &str = "seekless.reserve";
 pub(super) const NETWORK_LOCK: &str = "seekless.lock";
 
@@ -24,7 +28,7 @@ impl FileKind {
         FileName { number, kind: self }
     }
 
-    fn extension(self) -> &'static str {
+    pub fn extension(self) -> &'static str {
         match self {
             Self::Log => "wal",
             Self::Table => "table",

@@ -3,7 +3,8 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use seekless_sstable::{FileId, Source};
+use seekless_sstable::encoding::{Parser, put_varint};
+use seekless_sstable::{FileId, Malformed, Source};
 
 use super::{FileKind, FileName, Folder, NewFile, ReadFile};
 use crate::{Error, Result};
@@ -20,6 +21,16 @@ impl FileRef {
     /// Whichever file has this number.
     pub fn any(number: u64) -> Self {
         Self { number, id: None }
+    }
+
+    /// Every open file knows its id. One without would leave bytes that fail to decode.
+    pub fn encode(self, out: &mut Vec<u8>) {
+        put_varint(out, self.number);
+        out.extend(self.id.iter().flat_map(|id| id.to_le_bytes()));
+    }
+
+    pub fn decode(parser: &mut Parser<'_>) -> std::result::Result<Self, Malformed> {
+        Ok(Self { number: parser.count()?, id: Some(u64::from_le_bytes(parser.array()?)) })
     }
 }
 

@@ -23,16 +23,19 @@ mod bulk_load;
 mod cursor;
 mod db;
 mod expiry;
+mod health;
 mod ingest;
 mod iter;
 mod keyspace;
 mod keyspace_writes;
 mod maybe_value;
+mod positions;
 mod read_view;
 mod snapshot;
 mod staging;
 mod transact;
 mod transaction;
+mod vault;
 mod watcher;
 
 pub use batch::Batch;
@@ -48,6 +51,7 @@ pub use maybe_value::MaybeValue;
 pub use read_view::{Live, ReadView};
 pub use snapshot::Snapshot;
 pub use transaction::{Savepoint, Transaction};
+pub use vault::Vault;
 pub use watcher::Watcher;
 
 use std::ops::RangeBounds;

@@ -30,6 +30,7 @@ pub struct SnapshotSource(Arc<OpenSnapshot>);
 pub(super) struct OpenSnapshot {
     engine: Arc<Engine>,
     pub seq: Seq,
+    position: u64,
     kind: SnapshotKind,
     /// Whole views, where the sequence number cannot protect the instant: a compaction filter may
     /// already be at work, another process's compactions know nothing of it, or rows that are to
@@ -50,16 +51,16 @@ impl OpenSnapshot {
             entries.map(|entry| (entry.state.id, entry.state.view().clone())).collect()
         };
         if store.status.is_inherited() {
-            return Self { engine, seq: 0, kind, pinned: BTreeMap::new() };
+            return Self { engine, seq: 0, position: 0, kind, pinned: BTreeMap::new() };
         }
         let seq = store.snapshots.open(kind);
         // A refresh replaces the views one by one.
-        let pinned = if store.options.read_only {
-            store.catalog.while_unchanged(pin_views)
+        let (position, pinned) = if store.options.read_only {
+            store.catalog.while_unchanged(|catalog| (catalog.last_seq, pin_views(catalog)))
         } else {
-            pin_views(&store.catalog.get())
+            (seq, pin_views(&store.catalog.get()))
         };
-        Self { engine, seq, kind, pinned }
+        Self { engine, seq, position, kind, pinned }
     }
 
     #[inline]
@@ -108,6 +109,12 @@ impl Drop for OpenSnapshot {
 impl Snapshot {
     pub(super) fn new(engine: Arc<Engine>) -> Self {
         Self(SnapshotSource(Arc::new(OpenSnapshot::new(engine, SnapshotKind::Plain))))
+    }
+
+    /// The [position](crate::Db::position) of the last commit that it sees. A feed from there has
+    /// exactly what it lacks.
+    pub fn position(&self) -> u64 {
+        self.0.0.position
     }
 }
 

@@ -1,5 +1,7 @@
 use std::fmt;
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use crate::catalog::Store;
@@ -8,9 +10,12 @@ use crate::{Change, Keyspace, Result};
 
 /// The changes to some keys, in the order in which they were committed.
 ///
-/// As an iterator it blocks until the next change, and ends when the keyspace is dropped or the
-/// database closes. It does not keep the database open. It holds up to 8 MiB of changes: one that
-/// falls further behind gets [`Change::Lagged`], and writers never wait for it.
+/// As an iterator it blocks until the next change, and [`recv`](Self::recv) awaits it. Both end when
+/// the keyspace is dropped or the database closes. It does not keep the database open.
+///
+/// It holds up to 8 MiB of changes, or [what you choose](Self::with_buffer_bytes). One that falls
+/// further behind gets [`Change::Lagged`], and writers never wait for it. A [`Feed`](crate::Feed) misses
+/// nothing, and resumes after a restart.
 ///
 #[doc = example!()]
 /// use seekless::Change;
@@ -37,6 +42,38 @@ impl Watcher {
         };
         writer.subscribe(&keyspace.state, &watcher.subscription)?;
         Ok(watcher)
+    }
+
+    /// Sets how much memory its unread changes may take. One change always fits, whatever its size.
+    #[must_use]
+    pub fn with_buffer_bytes(self, bytes: usize) -> Self {
+        if !self.store.status.is_inherited() {
+            self.subscription.set_buffer_bytes(bytes);
+        }
+        self
+    }
+
+    /// Awaits the next change, on any runtime and with no thread. It gives `None` where the iterator
+    /// would end. Dropping the future loses no change, so it suits `select!` and timeouts.
+    ///
+    #[doc = example!()]
+    /// # tokio::runtime::Builder::new_current_thread().build()?.block_on(async {
+    /// let mut watcher = db.watch("config/")?.with_buffer_bytes(64 << 20);
+    /// db.delete("config/colour")?;
+    /// let change = watcher.recv().await;
+    /// assert_eq!(change, Some(seekless::Change::Delete { key: "config/colour".into() }));
+    /// # Ok::<(), seekless::Error>(()) })?;
+    #[doc = end!()]
+    pub async fn recv(&mut self) -> Option<Change> {
+        poll_fn(|context| self.poll_recv(context)).await
+    }
+
+    /// What [`recv`](Self::recv) polls. `futures::stream::poll_fn` makes a `Stream` of it.
+    pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Option<Change>> {
+        if self.store.status.is_inherited() {
+            return Poll::Ready(None);
+        }
+        self.subscription.poll(&self.store.snapshots, context.waker())
     }
 
     /// The next change, if one comes within `timeout`. A zero timeout never blocks.

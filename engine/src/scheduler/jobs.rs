@@ -168,7 +168,9 @@ impl Scheduler {
     ) -> Result<()> {
         match job {
             Job::Flush(work) => work(control).inspect_err(|_| *unfinished_flush = Some(work)),
-            Job::Compaction(job) => job.execute(&self.store, control),
+            Job::Compaction(job) => {
+                job.execute(&self.store, control).map(|()| self.store.totals.compactions.add(1))
+            }
             Job::FilterRebuild(job) => job.execute(&self.store, control),
             Job::DeleteObsoleteFiles => {
                 self.store.delete_obsolete_files();

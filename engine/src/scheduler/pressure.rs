@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::{Scheduler, State};
 use crate::Result;
+use crate::base::waits::Delay;
 use crate::catalog::KeyspaceState;
 use crate::compaction::{SLOW_RUNS, STOP_RUNS};
 use crate::resources::Lane;
@@ -46,15 +47,12 @@ impl Scheduler {
         if self.has_room() {
             return Ok(());
         }
-        self.stall(|| self.wait_for_flushes_before(u64::MAX))
+        self.stall(&self.store.totals.flush_delay, || self.wait_for_flushes_before(u64::MAX))
     }
 
-    fn stall(&self, wait: impl FnOnce() -> Result<()>) -> Result<()> {
-        let started = Instant::now();
-        wait()?;
-        self.store.totals.stalls.add(1);
-        self.store.totals.stall_nanos.add_time(started.elapsed());
-        Ok(())
+    fn stall(&self, cause: &Delay, wait: impl FnOnce() -> Result<()>) -> Result<()> {
+        let (outcome, time) = cause.during(self.store.clock(), wait);
+        outcome.map(|()| self.store.totals.add_stall(cause, self.store.clock(), time))
     }
 
     /// Waits until every write of the logs before `log` is in tables.
@@ -87,13 +85,15 @@ impl Scheduler {
     #[cold]
     fn wait_for_compaction(&self, keyspace: &KeyspaceState, bytes: usize) -> Result<()> {
         let backlog = &keyspace.backlog;
+        let cause = &self.store.totals.compaction_delay;
         let runs = || backlog.runs.load(Relaxed);
         if runs() >= STOP_RUNS {
             self.store.status.check_writable()?;
             self.look_for_room(false);
             let is_done = |_: &State| runs() < STOP_RUNS || self.store.status.is_closing();
-            return self
-                .stall(|| self.wait_until(&mut self.state.lock(), &[Lane::Compaction], is_done));
+            return self.stall(cause, || {
+                self.wait_until(&mut self.state.lock(), &[Lane::Compaction], is_done)
+            });
         }
         if backlog.unpaid_bytes.fetch_add(bytes, Relaxed) + bytes < PAYMENT_BYTES {
             return Ok(());
@@ -111,8 +111,8 @@ impl Scheduler {
         throttle.paid_at = Some(ends_at);
         drop(throttle);
         if ends_at - now >= MIN_PAUSE {
-            thread::sleep(ends_at - now);
-            self.store.totals.slowdown_nanos.add_time(now.elapsed());
+            let ((), time) = cause.during(self.store.clock(), || thread::sleep(ends_at - now));
+            self.store.totals.add_slowdown(cause, self.store.clock(), time);
         }
         Ok(())
     }
@@ -147,7 +147,8 @@ impl Scheduler {
         if pause >= MIN_PAUSE && state.flush.is_some() && self.uses_pool(&state) {
             let started = Instant::now();
             self.changed.wait_for(&mut state, pause);
-            self.store.totals.slowdown_nanos.add_time(started.elapsed());
+            let totals = &self.store.totals;
+            totals.add_slowdown(&totals.flush_delay, self.store.clock(), started.elapsed());
         }
     }
 

@@ -82,6 +82,13 @@ impl Writer {
             let kept_bytes = if effect == Effect::Adds { room.delete_bytes } else { 0 };
             room.free_bytes.checked_sub(room.merge_bytes + kept_bytes + flush_bytes + 2 * bytes)
         };
+        if effect != Effect::Adds {
+            // Deletes would otherwise only add to the retained logs, and never get space back.
+            let is_short = |room: DiskRoom| {
+                spare(room, unflushed_bytes()).is_none_or(|spare| spare < room.delete_bytes / 2)
+            };
+            while store.disk_room().is_some_and(is_short) && self.release_retained_logs() {}
+        }
         let Some(room) = store.disk_room() else {
             return grant(MAX_UNCHECKED_BYTES);
         };

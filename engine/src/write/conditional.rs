@@ -79,6 +79,7 @@ impl Writer {
             self.write_locked(state, durability, batch.effect, |lock| {
                 hold.inspect(|hold| hold.release(lock.state));
                 if !still_holds(lock)? {
+                    self.store.totals.conflicts.add(1);
                     return Err(Error::Conflict);
                 }
                 lock.append_batch(batch, &merge_reads)

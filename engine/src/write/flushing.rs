@@ -3,8 +3,8 @@
 //! All keyspaces' memtables are flushed together, as the log goes on in a new segment. So an idle
 //! keyspace never keeps a log alive.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
 
 use seekless_sstable::Seq;
 use seekless_wal::Ticket;
@@ -117,10 +117,11 @@ impl Writer {
     }
 
     pub(super) fn wait_for_budget(&self, budget: &BudgetAccount) {
-        let started = Instant::now();
-        if budget.make_room() {
-            self.store.totals.stalls.add(1);
-            self.store.totals.stall_nanos.add_time(started.elapsed());
+        let totals = &self.store.totals;
+        let clock = self.store.clock();
+        let (has_waited, time) = totals.budget_delay.during(clock, || budget.make_room());
+        if has_waited {
+            totals.add_stall(&totals.budget_delay, clock, time);
         }
     }
 
@@ -196,12 +197,14 @@ struct ImmutableMemtables {
 
 impl ImmutableMemtables {
     /// Puts tables in place of the log, and lists the next spare log.
-    fn flush(&self, wal: &Wal, control: &dyn JobControl) -> Result<()> {
+    fn flush(&self, wal: &Arc<Wal>, control: &dyn JobControl) -> Result<()> {
         let store = &wal.store;
         if let Some(ticket) = self.awaited_sync {
             wal.publish_after_sync(ticket, self.last_seq)?;
         }
+        let mut log_sync = wal.start_sync_if_retained(self.last_ticket);
         let runs = Flusher::write_all(store, &self.memtables, control)?;
+        log_sync.wait().transpose()?;
         let written_bytes = runs.iter().map(|(_, run)| run.size_bytes()).sum();
         let (spare_file, spare) = store.folder.create_log()?;
         store.catalog.edit(|catalog| {
@@ -215,12 +218,11 @@ impl ImmutableMemtables {
                         .store(store.clock().uptime_millis(), Relaxed);
                 }
             }
-            catalog.logs.retain(|log| log.name.number > self.log);
-            catalog.sealed_logs.clear();
+            catalog.remove_flushed_logs(self.log, self.last_seq);
             catalog.logs.push(spare_file);
-            catalog.last_seq = catalog.last_seq.max(self.last_seq);
             Ok(())
         })?;
+        store.totals.flushes.add(1);
         store.totals.flushed_bytes.add(written_bytes);
         wal.release(self.log, self.last_ticket, spare);
         tracing::debug!(folder = ?store.folder.path, written_bytes, "flushed");

@@ -1,10 +1,11 @@
 //! Adding finished tables to keyspaces, as one write that is newer than all before it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Op, Scope, Writer};
 use crate::Result;
-use crate::catalog::KeyspaceState;
+use crate::catalog::{EventKind, KeyspaceState};
 use crate::compaction::NewRun;
 
 impl Writer {
@@ -28,23 +29,17 @@ impl Writer {
         if has_memtables() {
             self.flush_locked(&mut state)?;
         }
-        // No crash may keep these tables and lose an earlier write.
-        self.wal.sync_and_publish(state.memtables.last_seq)?;
-
-        let seq = state.memtables.last_seq + 1;
         let ranges: Vec<_> =
             runs.iter().filter_map(|(keyspace, run)| Some((keyspace.id, run.range()?))).collect();
-        store.catalog.edit(|catalog| {
-            // It must rise, to tell a read-only handle of this write, even if it is ahead already.
-            catalog.last_seq = seq.max(catalog.last_seq + 1);
+        let keyspaces: BTreeSet<_> = ranges.iter().map(|(id, _)| *id).collect();
+        let kind = EventKind::Ingest(keyspaces.into_iter().collect());
+        let seq = self.commit_unlogged(&mut state, kind, |catalog, seq| {
             for (keyspace, run) in runs {
                 store.totals.ingested_bytes.add(run.size_bytes());
                 run.written_at(seq).add_to(catalog.entry_mut(&keyspace)?, &store.folder);
             }
             Ok(())
         })?;
-        state.memtables.last_seq = seq;
-        store.snapshots.publish(seq);
         for (keyspace, range) in &ranges {
             self.watchers.tell_of_ingest(*keyspace, range, seq);
             state.tell_validations(|reads| reads.overlaps(*keyspace, range));

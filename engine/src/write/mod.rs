@@ -18,7 +18,9 @@ mod lock;
 mod memtable_set;
 mod op;
 mod overlay;
+mod replica;
 mod timer;
+mod unlogged;
 mod wal;
 mod watchers;
 
@@ -34,8 +36,9 @@ pub(crate) use holds::{Hold, Scope};
 pub(crate) use memtable_set::MemtableSet;
 pub(crate) use op::Op;
 pub(crate) use overlay::{Overlay, OverlayStack};
+pub(crate) use replica::check_follows;
 pub use watchers::Change;
-pub(crate) use watchers::{Subscription, Watchers};
+pub(crate) use watchers::{Subscription, Watchers, change_for};
 
 use crate::base::sync::{Mutex, MutexGuard};
 use crate::catalog::{KeyspaceState, Store};
@@ -209,14 +212,6 @@ impl Writer {
         self.wal.sync()?;
         self.store.status.check_not_stopped()?;
         self.check_ownership()
-    }
-
-    /// Makes a change that goes to the manifest rather than the log, with other writers kept out.
-    /// Every earlier write is synced first, so that no crash keeps the change and loses one of them.
-    pub fn after_all_writes<T>(&self, change: impl FnOnce() -> Result<T>) -> Result<T> {
-        let state = self.lock()?;
-        self.wal.sync_and_publish(state.memtables.last_seq)?;
-        change()
     }
 
     /// Starts a subscription. Every write is then either visible already or queued for it.

@@ -7,6 +7,7 @@ use seekless_sstable::Seq;
 use seekless_wal::{Log, Segment, Ticket, Urgency, WriteError};
 
 use crate::base::sync::Mutex;
+use crate::base::task::Task;
 use crate::catalog::Store;
 use crate::fs::FileKind;
 use crate::{Error, Result};
@@ -25,7 +26,11 @@ impl Wal {
 
     #[inline]
     pub fn append(&self, record: &[u8], urgency: Urgency) -> Result<Ticket> {
-        self.log.append(record, urgency).map_err(|error| self.failed(error))
+        let ticket = self.log.append(record, urgency).map_err(|error| self.failed(error))?;
+        // Only the holder of the write lock appends, so this needs no atomic addition.
+        let commits = &self.store.totals.logged_commits;
+        commits.set(commits.get() + 1);
+        Ok(ticket)
     }
 
     pub fn sync(&self) -> Result<()> {
@@ -47,6 +52,18 @@ impl Wal {
         self.log.sync_through(ticket).map_err(|error| self.failed(error))?;
         self.store.snapshots.publish(seq);
         Ok(())
+    }
+
+    /// A segment that stays for a feed must be durable, though tables will hold its writes. This
+    /// syncs it through `ticket` while they are written.
+    pub fn start_sync_if_retained(self: &Arc<Self>, ticket: Ticket) -> Task<Result<()>> {
+        if self.store.catalog.get().history.retention_bytes == 0 {
+            return Task::none();
+        }
+        let wal = self.clone();
+        Task::start(self.store.options.environment.threads, move || {
+            wal.log.sync_through(ticket).map_err(|error| wal.failed(error))
+        })
     }
 
     /// Goes on in the spare segment. Returns its number, and the last ticket of the one that ended.

@@ -191,7 +191,24 @@ impl Parser<'_> {
             self.list(|sealed_log| sealed_log.varints(2));
             self.list(Self::filter_settings);
             self.list(Self::trusted_time);
+            self.history(version);
         }
+    }
+
+    fn history(&mut self, version: u32) {
+        self.raw(8);
+        self.varints(3);
+        self.list(|retained_log| {
+            retained_log.file("wal", version);
+            retained_log.varints(2);
+        });
+        self.list(|event| {
+            event.varint();
+            match event.raw(1) {
+                [0] => event.list(|keyspace| keyspace.varints(1)),
+                _ => event.settings(),
+            }
+        });
     }
 
     fn table_entry(&mut self, version: u32) {

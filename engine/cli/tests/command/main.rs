@@ -1,6 +1,8 @@
 //! The command, run as its users run it.
 
+mod backup;
 mod bench;
+mod changes;
 mod data;
 mod export;
 mod import;

@@ -79,7 +79,10 @@ impl Salvage<'_> {
         }
         let (mut catalog, memtables) = match &manifest {
             Some(manifest) => {
-                (self.follow(manifest)?, self.replay(&manifest.logs, &manifest.sealed_logs)?)
+                let mut catalog = self.follow(manifest)?;
+                let memtables = self.replay(&manifest.logs, &manifest.sealed_logs)?;
+                catalog.last_seq = manifest.history.position_after(memtables.last_seq);
+                (catalog, memtables)
             }
             None => self.guess()?,
         };
@@ -99,6 +102,7 @@ impl Salvage<'_> {
         let mut catalog = Catalog {
             next_keyspace_id: manifest.next_keyspace_id,
             filter_settings: manifest.filter_settings.unwrap_or_default(),
+            history: manifest.history.clone(),
             trusted_time: Arc::new(Mutex::new(manifest.trusted_time)),
             ..Catalog::default()
         };
@@ -175,8 +179,7 @@ impl Salvage<'_> {
             let id = if catalog.keyspaces.contains_key(&0) { catalog.next_keyspace_id } else { 0 };
             self.add_keyspace(&mut catalog, StoredSettings::new(id, DEFAULT_KEYSPACE), Vec::new());
         }
-        let logs: Vec<_> = self.numbers(FileKind::Log).into_iter().map(FileRef::any).collect();
-        let memtables = self.replay(&logs, &BTreeMap::new())?;
+        let memtables = self.replay(&self.unflushed_logs(&catalog), &BTreeMap::new())?;
         for (id, _) in memtables.memtables() {
             let settings = StoredSettings::new(id, &format!("keyspace-{id}"));
             self.add_keyspace(&mut catalog, settings, Vec::new());
@@ -184,6 +187,15 @@ impl Salvage<'_> {
         let cause = "the manifest is lost, so missing tables cannot be noticed";
         self.report.losses.push(Loss::anywhere(cause));
         Ok((catalog, memtables))
+    }
+
+    /// Leaves out the logs that were only retained for a feed, whose merges would count twice. A
+    /// log's flush starts after the next log is made, and ends by making the one after that.
+    fn unflushed_logs(&self, catalog: &Catalog) -> Vec<FileRef> {
+        let logs = self.numbers(FileKind::Log);
+        let newest_epoch = catalog.tables().map(|table| table.epoch()).max().unwrap_or(0);
+        let flushed = logs.windows(3).take_while(|three| three[1] < newest_epoch).count();
+        logs[flushed..].iter().copied().map(FileRef::any).collect()
     }
 
     /// The writes of every intact record in `logs`.

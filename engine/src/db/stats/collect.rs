@@ -35,6 +35,13 @@ pub(crate) fn stats(engine: &Engine) -> Stats {
     let first_log = first_log.unwrap_or(u64::MAX);
     let shared_bytes =
         spare_memory_bytes() + counters::size_bytes() + engine.store.row_cache.overhead_bytes();
+    let retained_log_bytes = catalog.history.retained_bytes();
+    let with_retained = |bytes: u64| bytes.saturating_add(retained_log_bytes);
+    let position = engine.position();
+    let unlogged_commits = totals.unlogged_commits.get();
+    let writes = position.saturating_sub(totals.first_seq.get() + unlogged_commits);
+    let sync_latency = engine.store.folder.log_syncs.latency.get();
+    let stall_latency = totals.stalls.get();
     Stats {
         lookups: counts.lookups,
         seeks: counts.seeks,
@@ -52,16 +59,28 @@ pub(crate) fn stats(engine: &Engine) -> Stats {
         row_cache_rows: catalog.tables().map(|table| table.file.cached.count() as u64).sum(),
         row_cache_bytes: catalog.tables().map(|table| table.file.cached.size_bytes() as u64).sum(),
         row_cache_limit_bytes: engine.store.row_cache.limit_bytes() as u64,
-        disk_bytes: catalog.files().values().map(|file| file.size_bytes()).sum(),
-        log_bytes: catalog.logs.iter().map(|log| log.size_bytes()).sum(),
+        disk_bytes: with_retained(catalog.files().values().map(|file| file.size_bytes()).sum()),
+        log_bytes: with_retained(catalog.logs.iter().map(|log| log.size_bytes()).sum()),
+        retained_log_bytes,
         snapshots: engine.store.snapshots.count() as u64,
+        oldest_snapshot_age: engine.store.snapshots.oldest_age(),
+        position,
+        oldest_feed_position: catalog.history.oldest_seq,
+        writes: if engine.store.options.read_only { 0 } else { writes },
+        commits: totals.logged_commits.get() + unlogged_commits,
+        conflicts: totals.conflicts.get(),
+        syncs: sync_latency.count,
+        sync_latency,
+        flushes: totals.flushes.get(),
+        compactions: totals.compactions.get(),
         logged_bytes: totals.logged_bytes.get(),
         ingested_bytes: totals.ingested_bytes.get(),
         flushed_bytes: totals.flushed_bytes.get(),
         compacted_bytes: totals.compacted_bytes.get(),
         compaction_debt_bytes: entries().map(|entry| debt_bytes(&entry.tree.runs)).sum(),
-        stalls: totals.stalls.get(),
-        stall_time: Duration::from_nanos(totals.stall_nanos.get()),
+        stalls: stall_latency.count,
+        stall_time: stall_latency.total,
+        stall_latency,
         slowdown_time: Duration::from_nanos(totals.slowdown_nanos.get()),
         keyspaces,
     }

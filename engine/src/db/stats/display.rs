@@ -31,6 +31,13 @@ impl Display for Stats {
         if self.pinned_memtable_bytes > 0 {
             write!(f, ", {} pinned by readers", Size(self.pinned_memtable_bytes))?;
         }
+        let Self { position, oldest_feed_position, .. } = self;
+        write!(f, "\nlog     at position {position}, with a feed from {oldest_feed_position}")?;
+        if let Some(slowest_hundredth) = self.sync_latency.quantile(0.99) {
+            let Self { commits, conflicts, syncs, .. } = self;
+            write!(f, "; {commits} commits, {conflicts} conflicts, ")?;
+            write!(f, "{syncs} syncs (99% within {slowest_hundredth:.1?})")?;
+        }
         if let Some(amplification) = self.write_amplification() {
             let (stalls, delay) = (self.stalls, self.stall_time + self.slowdown_time);
             let debt = Size(self.compaction_debt_bytes);

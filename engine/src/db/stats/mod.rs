@@ -7,6 +7,7 @@ use std::time::Duration;
 
 pub(crate) use collect::stats;
 
+use crate::Latency;
 use crate::catalog::{FilterKind, over_bound};
 
 /// Counts since opening, and the present state, from [`Db::stats`](crate::Db::stats).
@@ -57,9 +58,32 @@ pub struct Stats {
     pub disk_bytes: u64,
     /// The part of `disk_bytes` that is logs.
     pub log_bytes: u64,
+    /// The part of `log_bytes` that is only retained for a feed.
+    pub retained_log_bytes: u64,
     /// Open snapshots and transactions.
     pub snapshots: u64,
+    /// For how long they have held the oldest of their instants, and so kept compaction from removing
+    /// what it sees.
+    pub oldest_snapshot_age: Option<Duration>,
+    /// The [position](crate::Db::position) of the last commit.
+    pub position: u64,
+    /// The oldest position that a [`Feed`](crate::Feed) can start from.
+    pub oldest_feed_position: u64,
 
+    /// Puts, deletes, range deletes and merges, those within batches included.
+    pub writes: u64,
+    /// Single writes, batches, transactions, ingests and drops of keyspaces.
+    pub commits: u64,
+    /// Commits of transactions that failed with a conflict.
+    pub conflicts: u64,
+    /// Syncs of the log. Concurrent writers share one.
+    pub syncs: u64,
+    /// How long they took.
+    pub sync_latency: Latency,
+    /// Flushes of the memtables. One serves all keyspaces.
+    pub flushes: u64,
+    /// Compactions. Each step of a large merge counts as one.
+    pub compactions: u64,
     /// Bytes of writes appended to the log.
     pub logged_bytes: u64,
     /// Bytes of files added by ingests and bulk loads.
@@ -74,6 +98,8 @@ pub struct Stats {
     pub stalls: u64,
     /// How long those waits took.
     pub stall_time: Duration,
+    /// How that time was spread over them.
+    pub stall_latency: Latency,
     /// How long writers paused to head such waits off.
     pub slowdown_time: Duration,
 

@@ -5,7 +5,8 @@ use seekless_sstable::{Bytes, Kind};
 use crate::base::clock::to_system_time;
 use crate::write::Op;
 
-/// One committed change, as a [`Watcher`](crate::Watcher) sees it. Expiry and compaction filters send none.
+/// One committed change, as a [`Watcher`](crate::Watcher) or a [`Feed`](crate::Feed) sees it. Expiry
+/// and compaction filters send none.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Change {
@@ -37,6 +38,8 @@ pub enum Change {
         /// The first key past the range, if it has an end.
         end: Option<Bytes>,
     },
+    /// The keyspace was dropped. Only a feed gives this, since a watcher ends there.
+    DropKeyspace,
     /// An ingest or a bulk load may have changed watched keys. Read them again.
     Ingest,
     /// The watcher fell behind, and changes are missing here. Read the watched keys again.
@@ -46,7 +49,8 @@ pub enum Change {
     },
 }
 
-pub(super) fn change_for(op: &Op<'_>) -> Change {
+#[inline]
+pub(crate) fn change_for(op: &Op<'_>) -> Change {
     match op {
         Op::Row(_, key, version) => {
             // It was made here or has passed `check_record`, so only failing memory leads here.

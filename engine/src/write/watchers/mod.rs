@@ -11,12 +11,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use seekless_sstable::{Bytes, KeyRange, Seq};
 
 pub use change::Change;
+pub(crate) use change::change_for;
 pub(crate) use subscription::Subscription;
 
 use super::Op;
 use crate::base::sync::Mutex;
 use crate::catalog::KeyspaceId;
-use change::change_for;
 
 #[derive(Default)]
 pub(crate) struct Watchers {
@@ -88,10 +88,12 @@ impl Watchers {
     /// Ends the subscriptions of the keyspaces that `is_gone` picks.
     pub fn end_where(&self, is_gone: impl Fn(KeyspaceId) -> bool) {
         let mut keyspaces = self.keyspaces.lock();
-        for (_, prefixes) in keyspaces.extract_if(.., |&id, _| is_gone(id)) {
+        let gone: Vec<_> = keyspaces.extract_if(.., |&id, _| is_gone(id)).collect();
+        self.has_any.store(!keyspaces.is_empty(), Relaxed);
+        drop(keyspaces);
+        for (_, prefixes) in gone {
             prefixes.subscriptions.values().flatten().for_each(|subscription| subscription.end());
         }
-        self.has_any.store(!keyspaces.is_empty(), Relaxed);
     }
 
     /// Queues the writes of `record`, which are numbered from `first_seq`. Adds those who got any to
@@ -125,8 +127,10 @@ impl Watchers {
     /// Tells those who watch part of `range` that rows were ingested there, and are visible.
     pub(super) fn tell_of_ingest(&self, keyspace: KeyspaceId, range: &KeyRange, seq: Seq) {
         let keyspaces = self.keyspaces.lock();
-        for subscription in keyspaces.get(&keyspace).into_iter().flat_map(|all| all.of_range(range))
-        {
+        let watching = keyspaces.get(&keyspace).into_iter().flat_map(|all| all.of_range(range));
+        let watching: Vec<_> = watching.cloned().collect();
+        drop(keyspaces);
+        for subscription in watching {
             subscription.push(seq, 0, || Change::Ingest);
             subscription.wake();
         }

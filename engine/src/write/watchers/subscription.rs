@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::task::{Poll, Waker};
 use std::time::Instant;
 
 use seekless_sstable::{KeyRange, Seq};
@@ -10,8 +11,7 @@ use super::Change;
 use crate::base::sync::{Condvar, Mutex};
 use crate::catalog::{KeyspaceId, Snapshots};
 
-/// A queue holds this much, or one change of any size.
-const MAX_QUEUED_BYTES: usize = 8 << 20;
+const DEFAULT_BUFFER_BYTES: usize = 8 << 20;
 
 pub(crate) struct Subscription {
     pub keyspace: KeyspaceId,
@@ -27,7 +27,20 @@ struct Queue {
     /// once their sequence number is visible.
     changes: VecDeque<Queued>,
     size_bytes: usize,
+    /// It holds this much, or one change of any size.
+    buffer_bytes: usize,
     has_ended: bool,
+    /// The task that awaits the next change.
+    waker: Option<Waker>,
+}
+
+impl Queue {
+    fn pop_visible(&mut self, snapshots: &Snapshots) -> Option<Change> {
+        let visible = snapshots.visible_seq();
+        let queued = self.changes.pop_front_if(|queued| queued.seq <= visible)?;
+        self.size_bytes -= queued.size_bytes;
+        Some(queued.change)
+    }
 }
 
 struct Queued {
@@ -41,20 +54,27 @@ impl Subscription {
         Arc::new(Self {
             keyspace,
             range: KeyRange::prefix(prefix),
-            queue: Mutex::default(),
+            queue: Mutex::new(Queue { buffer_bytes: DEFAULT_BUFFER_BYTES, ..Queue::default() }),
             changed: Condvar::default(),
         })
     }
 
+    pub fn set_buffer_bytes(&self, bytes: usize) {
+        self.queue.lock().buffer_bytes = bytes;
+    }
+
+    /// A waker is an executor's own code, and may poll the task or drop it at once. So no lock of the
+    /// list of watchers may be held.
     pub fn wake(&self) {
         // Taking the lock keeps this from falling between a watcher's check and its wait.
-        drop(self.queue.lock());
+        let waker = self.queue.lock().waker.take();
         self.changed.notify_all();
+        waker.into_iter().for_each(Waker::wake);
     }
 
     pub(super) fn end(&self) {
         self.queue.lock().has_ended = true;
-        self.changed.notify_all();
+        self.wake();
     }
 
     pub fn has_ended(&self) -> bool {
@@ -65,10 +85,8 @@ impl Subscription {
     pub fn take(&self, snapshots: &Snapshots, deadline: Option<Instant>) -> Option<Change> {
         let mut queue = self.queue.lock();
         loop {
-            let visible = snapshots.visible_seq();
-            if let Some(queued) = queue.changes.pop_front_if(|queued| queued.seq <= visible) {
-                queue.size_bytes -= queued.size_bytes;
-                return Some(queued.change);
+            if let Some(change) = queue.pop_visible(snapshots) {
+                return Some(change);
             }
             match deadline {
                 _ if queue.has_ended => return None,
@@ -77,6 +95,18 @@ impl Subscription {
                 None => self.changed.wait(&mut queue),
             }
         }
+    }
+
+    /// As [`take`](Self::take), but leaves `waker` in place of waiting.
+    pub fn poll(&self, snapshots: &Snapshots, waker: &Waker) -> Poll<Option<Change>> {
+        let mut queue = self.queue.lock();
+        let change = queue.pop_visible(snapshots);
+        if change.is_some() || queue.has_ended {
+            return Poll::Ready(change);
+        }
+        let _replaced = queue.waker.replace(waker.clone());
+        drop(queue);
+        Poll::Pending
     }
 
     /// Queues the change that `make` returns, or counts it as missed if there is no room. Returns
@@ -89,7 +119,7 @@ impl Subscription {
     ) -> Option<Seq> {
         let queue = &mut *self.queue.lock();
         let size_bytes = data_bytes + size_of::<Queued>();
-        let has_room = queue.size_bytes == 0 || queue.size_bytes + size_bytes <= MAX_QUEUED_BYTES;
+        let has_room = queue.size_bytes == 0 || queue.size_bytes + size_bytes <= queue.buffer_bytes;
         let before = queue.changes.back().map(|last| last.seq);
         if has_room {
             queue.size_bytes += size_bytes;
