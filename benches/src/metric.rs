@@ -43,6 +43,7 @@ pub struct Metric {
     has_tuned_rocksdb: bool,
     has_fjall: bool,
     has_lmdb: bool,
+    sole_rival: Option<Setup>,
     has_ribbon: bool,
 }
 
@@ -64,6 +65,7 @@ pub fn time(
         has_tuned_rocksdb: true,
         has_fjall: true,
         has_lmdb: false,
+        sole_rival: None,
         has_ribbon: false,
     }
 }
@@ -141,6 +143,10 @@ impl Metric {
         Self { has_tuned_rocksdb: false, ..self }
     }
 
+    pub fn only_stock_fjall(self) -> Self {
+        Self { sole_rival: Some(Setup::FjallStock), ..self }
+    }
+
     pub fn without_fjall(self) -> Self {
         Self { has_fjall: false, ..self }
     }
@@ -159,6 +165,7 @@ impl Metric {
     pub fn applies_to(&self, setup: Setup) -> bool {
         match setup {
             Setup::Seekless => true,
+            _ if self.sole_rival.is_some() => self.sole_rival == Some(setup),
             Setup::RocksdbRowCache => self.has_row_cache_rival,
             Setup::RocksdbBlob | Setup::RocksdbCacheBlob => self.has_blob_rivals,
             Setup::FjallBlob | Setup::FjallTunedBlob => self.has_blob_rivals && self.has_fjall,
