@@ -52,6 +52,7 @@ fn ranges_need_no_annotation_and_those_of_the_first_release_still_compile() -> O
 /// table has few, so its prefix filter rules much out.
 #[test]
 fn scans_and_cursors_keep_within_any_bounds() -> Outcome {
+    type Holds<'a> = &'a dyn Fn(&Vec<u8>) -> bool;
     const BYTES: [u8; 4] = [0, 1, 0xfe, 0xff];
     let mut rng = fastrand::Rng::with_seed(0);
     let mut random_key = move || Vec::from_iter((0..rng.usize(..4)).map(|_| BYTES[rng.usize(..4)]));
@@ -70,7 +71,7 @@ fn scans_and_cursors_keep_within_any_bounds() -> Outcome {
         for round in 0..3000 {
             let [prefix, low, high, sought] = [(); 4].map(|()| random_key());
             let all = Bounds::prefix(&prefix);
-            let (bounds, holds): (_, &dyn Fn(&Vec<u8>) -> bool) = match round % 4 {
+            let (bounds, holds): (_, Holds) = match round % 4 {
                 0 => (all, &|key| key.starts_with(&prefix)),
                 1 => (all.after(&low), &|key| key.starts_with(&prefix) && *key > low),
                 2 => (Bounds::between(&low, &high), &|key| (&low..&high).contains(&key)),
