@@ -1,6 +1,7 @@
 //! The suites. Each file lists its metrics, then measures them.
 
 mod absent;
+mod api;
 mod beyond_memory;
 mod core;
 mod features;
@@ -41,6 +42,8 @@ pub enum Suite {
     HotSet,
     /// Writes that never pause: their speed, disk space and lateness, and reads beside them
     Sustained,
+    /// Transactions under contention, drains inside one, and each everyday method at two sizes
+    Api,
     /// seekless alone, with many databases, keyspaces, tables, threads and watchers
     Many,
     /// seekless alone: incremental backups, what retention costs, and the speed of the feed
@@ -61,6 +64,7 @@ impl Suite {
             Self::BeyondMemory => beyond_memory::metrics(),
             Self::HotSet => hot_set::metrics(),
             Self::Sustained => sustained::metrics(),
+            Self::Api => api::metrics(),
             Self::Many => many::metrics(),
             Self::Record => record::metrics(),
             Self::Soak => soak::metrics(),
@@ -78,6 +82,7 @@ impl Suite {
             Self::BeyondMemory => beyond_memory::run::<E>(run),
             Self::HotSet => hot_set::run::<E>(run),
             Self::Sustained => sustained::run::<E>(run),
+            Self::Api => api::run(run),
             Self::Many => many::run(run),
             Self::Record => record::run(run),
             Self::Soak => soak::run(run),
