@@ -72,6 +72,11 @@ impl History {
         }
     }
 
+    pub fn set_retention(&mut self, retention_bytes: u64) {
+        self.retention_bytes = retention_bytes;
+        self.trim();
+    }
+
     /// The position at the end of the logs that an opening replays, if they hold this many `writes`.
     pub fn position_after(&self, writes: u64) -> Seq {
         let events = self.events.iter().filter(|event| event.seq > self.log_start_seq).count();

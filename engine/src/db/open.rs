@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use seekless_wal::Segment;
+use seekless_wal::{SEGMENT_HEADER_BYTES, Segment};
 
 use super::follower::Follower;
 use super::keyspaces::configure_at_opening;
@@ -125,11 +125,13 @@ fn start_logs(
         let mut catalog = Catalog { filter_settings: options.filters, ..old.clone() };
         let history = Arc::make_mut(&mut catalog.history);
         history.ensure_id(&*options.environment.clock);
-        history.retention_bytes = options.feed_retention_bytes.unwrap_or(history.retention_bytes);
+        if let Some(retention_bytes) = options.feed_retention_bytes {
+            history.set_retention(retention_bytes);
+        }
         let is_retaining = history.retention_bytes > 0;
         let (active_file, active) = folder.with_reserve(|| folder.create_log())?;
         if is_retaining || matches!(how, OldLogs::Seal) {
-            seal_logs(&mut catalog, logs, folder)?;
+            seal_logs(how, &mut catalog, logs, folder)?;
         }
         let spare = match how {
             OldLogs::Flush => {
@@ -159,12 +161,18 @@ fn start_logs(
 }
 
 /// Makes durable what was replayed of each log, notes its length, and drops those that had nothing.
-fn seal_logs(catalog: &mut Catalog, logs: &LogReplay, folder: &Folder) -> Result<()> {
-    let lengths = logs.lengths();
+fn seal_logs(how: OldLogs, catalog: &mut Catalog, logs: &LogReplay, folder: &Folder) -> Result<()> {
+    let mut lengths = logs.lengths();
     for (&number, &len) in &lengths {
         if !catalog.sealed_logs.contains_key(&number) {
             folder.seal_log(number, len)?;
         }
+    }
+    // Even empty, the log that followed the last flush tells a salvage that those before are in tables.
+    let newest_epoch = catalog.tables().map(|table| table.epoch()).max().unwrap_or(0);
+    let first = catalog.logs.first().map(|log| log.name.number);
+    if let (OldLogs::Flush, Some(number)) = (how, first.filter(|&number| number < newest_epoch)) {
+        lengths.entry(number).or_insert(SEGMENT_HEADER_BYTES as u64);
     }
     catalog.logs.retain(|log| lengths.contains_key(&log.name.number));
     catalog.sealed_logs = lengths;

@@ -82,7 +82,7 @@ impl Writer {
             let kept_bytes = if effect == Effect::Adds { room.delete_bytes } else { 0 };
             room.free_bytes.checked_sub(room.merge_bytes + kept_bytes + flush_bytes + 2 * bytes)
         };
-        if effect != Effect::Adds {
+        if effect != Effect::Adds && bytes > 0 {
             // Deletes would otherwise only add to the retained logs, and never get space back.
             let is_short = |room: DiskRoom| {
                 spare(room, unflushed_bytes()).is_none_or(|spare| spare < room.delete_bytes / 2)

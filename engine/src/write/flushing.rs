@@ -53,8 +53,9 @@ impl Writer {
             Ok(state) => state,
             Err(error) if error.is_disk_full() || self.store.status.failure().is_some() => {
                 // The log stands in for the flush, unless it is the log that has failed.
+                let state = self.state.lock();
                 let _ = self.wal.sync();
-                self.state.lock()
+                state
             }
             Err(error) => return Err(error),
         };

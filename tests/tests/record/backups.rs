@@ -235,3 +235,16 @@ fn a_database_of_format_1_is_backed_up_as_it_is() -> Outcome {
     assert!(vault.backup(&old)?.copied_bytes < first.copied_bytes);
     released::assert_is_format_1(&restored(&vault, 2)?.1)
 }
+
+#[test]
+fn a_backup_that_is_deleted_while_it_is_read_is_not_called_damaged() -> Outcome {
+    let (_scratch, db) = Scratch::with_db(small_buffer())?;
+    fill(&db, 0..2000)?;
+    fill(&db.keyspace("other")?, 0..2000)?;
+    let (_folder, vault) = new_vault()?;
+    let id = vault.backup(&db)?.id;
+    let pruner = Vault::open(vault.path())?;
+    let reader = vault.on_progress(move |_| _ = pruner.delete(id));
+    assert_fails!(reader.restore(id, Scratch::empty().path()), InvalidArgument { .. });
+    Ok(())
+}

@@ -233,10 +233,35 @@ fn a_salvage_without_a_manifest_does_not_replay_retained_logs() -> Outcome {
         notes.merge("text", letter)?;
     }
     db.wait_idle()?;
-    let damaged = scratch.copy();
-    fs::remove_file(damaged.path().join("seekless.manifest"))?;
-    let copy = Scratch::empty();
-    Db::salvage(damaged.path(), copy.path())?;
-    assert_eq!(copy.open(small_buffer())?.keyspace("notes")?.get("text")?.unwrap(), "abc");
+    let salvaged_text = || -> Outcome<Vec<u8>> {
+        let damaged = scratch.copy();
+        fs::remove_file(damaged.path().join("seekless.manifest"))?;
+        let copy = Scratch::empty();
+        Db::salvage(damaged.path(), copy.path())?;
+        let appending = KeyspaceOptions::default().merge_operator(MergeOperator::append());
+        let notes = copy.open(small_buffer())?.keyspace_with("notes", appending)?;
+        Ok(notes.get("text")?.unwrap().to_vec())
+    };
+    assert_eq!(salvaged_text()?, b"abc");
+    db.close()?;
+    for _ in 0..3 {
+        scratch.open(retaining())?.close()?;
+        assert_eq!(salvaged_text()?, b"abc");
+    }
+    assert_eq!(drain(&mut Feed::open(scratch.path(), 0)?)?.len(), 3);
+    Ok(())
+}
+
+#[test]
+fn a_large_value_that_is_logged_compressed_comes_whole() -> Outcome {
+    let (_scratch, db) = Scratch::with_db(retaining())?;
+    let large = value(1).repeat(2000);
+    db.put("large", &large)?;
+    assert!(db.stats().logged_bytes < large.len() as u64 / 2);
+    let commits = drain(&mut db.feed(0)?)?;
+    assert!(matches!(&changes(&commits[0])[..], [(_, Change::Put { value, .. })] if *value == large));
+    let (_other, follower) = Scratch::with_db(small_buffer())?;
+    follower.apply(&commits[0])?;
+    assert_eq!(follower.get("large")?.unwrap(), large);
     Ok(())
 }

@@ -116,6 +116,32 @@ fn a_relaxed_write_comes_only_after_its_sync() -> Outcome {
 }
 
 #[test]
+fn a_feed_of_a_crashed_database_reaches_the_last_acknowledged_commit() -> Outcome {
+    for seed in 0..20 {
+        let simulation = Simulation::new(seed);
+        let db = open(&simulation, Durability::PowerLoss)?;
+        db.put("apple", "red")?;
+        simulation.cut_power();
+        let commit = open_feed(&simulation, 0)?.try_next()?;
+        assert_eq!(commit.map(|commit| commit.position()), Some(1), "seed {seed}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_position_that_a_feed_starts_from_survives_a_power_cut() -> Outcome {
+    for seed in 0..20 {
+        let simulation = Simulation::new(seed);
+        let db = open(&simulation, Durability::ProcessCrash)?;
+        (0..50).try_for_each(|number| db.put(key(number), noise(number, 200)))?;
+        open_feed(&simulation, 50)?;
+        simulation.cut_power();
+        assert_eq!(open(&simulation, Durability::ProcessCrash)?.position(), 50, "seed {seed}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_late_follower_lets_a_merge_expire_with_its_value() -> Outcome {
     let simulation = Simulation::new(0);
     let leader = open(&simulation, Durability::PowerLoss)?;
@@ -145,6 +171,7 @@ fn on_a_full_disk_only_deletes_shorten_the_feed() -> Outcome {
     let put = |number: u64| db.put(key(number % 200), noise(number, 500));
     let mut refusals = (0..).filter_map(|number| put(number).err()).take(20);
     assert!(refusals.all(|error| error.is_disk_full()));
+    db.batch().commit()?;
     assert_eq!(db.oldest_feed_position(), 0);
 
     for number in 0..40_000 {

@@ -70,7 +70,8 @@ impl VaultFolder {
         let folder = self.folder()?;
         let record = self.record(&folder, id)?;
         let backup = record.summary();
-        restore::restore(&folder, record, to, observer)?;
+        restore::restore(&folder, record, to, observer)
+            .map_err(|error| self.unless_deleted(&folder, &[id], error))?;
         Ok(backup)
     }
 
@@ -82,7 +83,20 @@ impl VaultFolder {
             files.extend(self.record(&folder, id)?.files);
         }
         let mut transfer = Transfer::new(total_bytes(&files), observer);
-        files.iter().try_for_each(|file| transfer.read_checked(&folder, file, |_| Ok(())))
+        let checked =
+            files.iter().try_for_each(|file| transfer.read_checked(&folder, file, |_| Ok(())));
+        checked.map_err(|error| self.unless_deleted(&folder, ids, error))
+    }
+
+    /// Readers take no lock, so a file that seems lost may have gone with its backup meanwhile.
+    fn unless_deleted(&self, folder: &Folder, ids: &[u64], error: Error) -> Error {
+        let is_gone = |id: &&u64| {
+            Record::read(folder, **id).is_err_and(|error| error.is_io(ErrorKind::NotFound))
+        };
+        match (&error, ids.iter().find(is_gone)) {
+            (Error::Corrupt { .. }, Some(&id)) => self.no_backup(Some(id)),
+            _ => error,
+        }
     }
 
     /// Deletes the backups that `choose` picks from all ids, and then every file that no other needs.

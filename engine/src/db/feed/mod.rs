@@ -76,6 +76,8 @@ pub struct Feed {
 impl Feed {
     /// The commits after `position` of the database at `path`. A position within a batch gives that
     /// whole batch. One that the database has not reached is an error.
+    ///
+    /// It makes `position` durable, so open the feed before you store a snapshot's position.
     pub fn open(path: impl AsRef<Path>, position: u64) -> Result<Self> {
         Self::open_with(path, position, &Options::default())
     }
@@ -92,6 +94,7 @@ impl Feed {
             synced_to: Position::default(),
         };
         feed.seek(position)?;
+        feed.scout.sync_to_end(&feed.folder, &feed.outline)?;
         Ok(feed)
     }
 

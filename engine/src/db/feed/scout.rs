@@ -1,7 +1,7 @@
 //! Finding out how much of the log is durable.
 //!
 //! Each record says how much had been synced when it was written, and a mark follows each sync. So the
-//! scout reads ahead of the feed, to the end of the log, and the feed never has to sync anything.
+//! scout reads ahead of the feed, to the end of the log, and the feed syncs only once, when it is opened.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -48,6 +48,17 @@ impl Scout {
             }
         }
         Ok(self.synced_to)
+    }
+
+    /// Makes all that the logs now hold durable. A crash can have cost the last sync its mark, and the
+    /// position that a feed starts from must outlast the next crash.
+    pub fn sync_to_end(&mut self, folder: &Arc<Folder>, outline: &Outline) -> Result<()> {
+        // A failure is left for the read that gets this far.
+        let end = self.advance(folder, outline).ok().and(self.cursor.as_ref());
+        let end = end.map(LogCursor::place).unwrap_or_default();
+        folder.sync_for_writer(&outline.open_logs().collect::<Vec<_>>())?;
+        self.synced_to = self.synced_to.max(end);
+        Ok(())
     }
 
     /// Fails if the scout has stopped at damage, where it would otherwise wait for ever. That takes a
