@@ -1,8 +1,8 @@
 //! Values as MessagePack with named fields, so that a struct can gain and lose fields.
 
 use rmp_serde::{Deserializer, Serializer};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
 
 use super::nulls::count_wrapped_nulls;
 
@@ -25,8 +25,17 @@ pub(super) fn encode<V: Serialize + DeserializeOwned>(value: &V) -> Result<Vec<u
 }
 
 pub(super) fn decode<V: DeserializeOwned>(mut bytes: &[u8]) -> Result<V, String> {
+    if bytes.len() >= MAX_DEPTH {
+        check_depth(bytes)?;
+    }
     let mut deserializer = Deserializer::new(&mut bytes).with_human_readable();
-    deserializer.set_max_depth(MAX_DEPTH);
     let value = V::deserialize(&mut deserializer).map_err(|error| error.to_string())?;
     if bytes.is_empty() { Ok(value) } else { Err("bytes follow the value".into()) }
+}
+
+/// This takes a pass of its own, since the decoder does not count the levels of enums.
+fn check_depth(bytes: &[u8]) -> Result<(), String> {
+    let mut deserializer = Deserializer::from_read_ref(bytes);
+    deserializer.set_max_depth(MAX_DEPTH);
+    IgnoredAny::deserialize(&mut deserializer).map(drop).map_err(|error| error.to_string())
 }

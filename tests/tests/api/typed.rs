@@ -160,6 +160,12 @@ fn bytes_that_do_not_decode_are_an_error_that_names_the_key() -> Outcome {
 #[derive(Debug, Serialize, Deserialize)]
 struct Nested(Vec<Nested>);
 
+#[derive(Debug, Serialize, Deserialize)]
+enum Chain {
+    End,
+    Link(Box<Chain>),
+}
+
 #[test]
 fn no_bytes_cause_a_panic() -> Outcome {
     type Value = (Person, Vec<String>, Shape);
@@ -183,6 +189,8 @@ fn no_bytes_cause_a_panic() -> Outcome {
 
     db.put([1], vec![0x91; 1 << 20])?;
     assert_fails!(db.typed::<u8, Nested>().get(1), Undecodable { .. });
+    db.put([1], b"\x81\xa4Link".repeat(1 << 18))?;
+    assert_fails!(db.typed::<u8, Chain>().get(1), Undecodable { .. });
     Ok(())
 }
 
