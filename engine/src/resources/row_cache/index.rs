@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU8, AtomicUsize};
 
 use crossbeam_epoch::{Atomic, Guard, Owned, Shared};
 
+use super::epoch::pin;
 use super::row::Entry;
 
 const SLOTS_PER_BUCKET: usize = 7;
@@ -283,9 +284,9 @@ impl IndexWriter {
 
     /// Frees all that it has taken out, unless a reader stalls meanwhile.
     pub fn free_all_removed(&mut self) {
-        self.free_removed(&crossbeam_epoch::pin());
+        self.free_removed(&pin());
         // Each call moves the epoch on, and frees some of what is two epochs old.
-        (0..self.index.parts.len() + 3).for_each(|_| crossbeam_epoch::pin().flush());
+        (0..self.index.parts.len() + 3).for_each(|_| pin().flush());
     }
 
     /// Has the removed entries freed as soon as no reader can be on them.
@@ -324,7 +325,7 @@ impl IndexWriter {
 impl Drop for IndexWriter {
     fn drop(&mut self) {
         if !self.removed.entries.is_empty() {
-            self.free_removed(&crossbeam_epoch::pin());
+            self.free_removed(&pin());
         }
     }
 }

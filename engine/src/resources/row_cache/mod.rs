@@ -6,6 +6,7 @@
 //! A hit takes no lock. Admission takes one, but never waits for it: a get that finds it held leaves
 //! its row for the next time. Eviction is by a clock hand that spares rows which have had hits.
 
+mod epoch;
 mod history;
 mod index;
 mod row;
@@ -24,6 +25,7 @@ pub(crate) use row::{CachedRows, Row};
 
 use crate::base::process::{OnceBox, PerProcess};
 use crate::base::sync::Mutex;
+use epoch::pin;
 use history::History;
 use index::{Address, Index, IndexWriter};
 use row::{Entry, Owner};
@@ -103,7 +105,7 @@ impl RowCache {
     /// Starts loading what a [`get`](Self::get) with this hash will search.
     #[inline(never)]
     pub fn prefetch(&self, hash: RowHash) {
-        self.index.prefetch(Address::of(hash.0), &crossbeam_epoch::pin());
+        self.index.prefetch(Address::of(hash.0), &pin());
     }
 
     /// Shows `visit` the row of `key` in `table`, if it is here.
@@ -116,7 +118,7 @@ impl RowCache {
         visit: impl FnOnce(Row<'_>) -> Option<T>,
     ) -> Option<T> {
         let owner = table.0.get()?;
-        let guard = &crossbeam_epoch::pin();
+        let guard = &pin();
         let (_, entry) = self.index.find(Address::of(hash.0), is_row(owner, key), guard)?;
         entry.note_hit();
         visit(entry.row())
@@ -141,7 +143,7 @@ impl RowCache {
         if !admits(contents.history.note(hash.0, row_bytes)) {
             return;
         }
-        let guard = &crossbeam_epoch::pin();
+        let guard = &pin();
         if self.index.removed_bytes() > MAX_REMOVED_BYTES {
             return guard.flush();
         }
@@ -172,12 +174,12 @@ impl RowCache {
         }
         crate::fs::note_freed(dead_bytes as u64);
         for _ in 0..contents.writer.entries() {
-            contents.advance_hand(|entry| is_closed(&entry.owner), &crossbeam_epoch::pin());
+            contents.advance_hand(|entry| is_closed(&entry.owner), &pin());
         }
         if contents.writer.entries() == 0 {
             contents.history = History::new(self.limit_bytes);
         }
-        contents.writer.shrink_if_empty(&crossbeam_epoch::pin());
+        contents.writer.shrink_if_empty(&pin());
         contents.writer.free_all_removed();
     }
 }
