@@ -163,8 +163,10 @@ impl<'a> Reader<'a> {
             && !self.store.options.read_only;
         match self.instant {
             Instant::Latest if can_move => {
-                let (parking, seq) = Parking::of_latest(self.store, self.keyspace, view);
-                Scan::parked(parking, seq, range, prefix)
+                match Parking::of_latest(self.store, self.keyspace, view) {
+                    Ok((parking, seq)) => Scan::parked(parking, seq, range, prefix),
+                    Err((view, seq)) => Scan::new(Some(view), seq, None, range, prefix),
+                }
             }
             Instant::Snapshot if can_move => {
                 let parking = Parking::new(&mut self.store.snapshots.scans(), view, self.seq);

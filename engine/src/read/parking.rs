@@ -35,21 +35,26 @@ pub(super) enum State {
 }
 
 impl Parking {
-    /// Parks a new scan of what is visible now, starting from a `view` that was just taken.
+    /// Parks a new scan of what is visible now, starting from a `view` that was just taken. If the
+    /// keyspace has meanwhile been given a compaction filter, the error is the view to scan in place.
     pub fn of_latest(
         store: &Store,
         keyspace: &KeyspaceState,
         mut view: Arc<View>,
-    ) -> (Arc<Self>, Seq) {
+    ) -> Result<(Arc<Self>, Seq), (Arc<View>, Seq)> {
         loop {
             let mut scans = store.snapshots.scans();
             // Read under that lock, this number is in every horizon that could be later than it.
             let seq = store.snapshots.visible_seq();
             if !view.is_superseded() {
-                return (Self::new(&mut scans, view, seq), seq);
+                return Ok((Self::new(&mut scans, view, seq), seq));
             }
             drop(scans);
-            view = Arc::clone(&keyspace.view_now(&store.snapshots).0);
+            let (latest, seq) = keyspace.view_now(&store.snapshots);
+            view = Arc::clone(&latest);
+            if view.settings.compaction_filter.is_some() {
+                return Err((view, seq));
+            }
         }
     }
 
