@@ -259,7 +259,9 @@ fn a_large_value_that_is_logged_compressed_comes_whole() -> Outcome {
     db.put("large", &large)?;
     assert!(db.stats().logged_bytes < large.len() as u64 / 2);
     let commits = drain(&mut db.feed(0)?)?;
-    assert!(matches!(&changes(&commits[0])[..], [(_, Change::Put { value, .. })] if *value == large));
+    assert!(
+        matches!(&changes(&commits[0])[..], [(_, Change::Put { value, .. })] if *value == large)
+    );
     let (_other, follower) = Scratch::with_db(small_buffer())?;
     follower.apply(&commits[0])?;
     assert_eq!(follower.get("large")?.unwrap(), large);
