@@ -53,7 +53,7 @@ fn lead(leader: &Db, batches: u64) -> seekless::Result<()> {
         let durability =
             if round % 8 == 0 { Durability::PowerLoss } else { Durability::ProcessCrash };
         batch.commit_with(durability)?;
-        if number % 500 == 0 {
+        if number.is_multiple_of(500) {
             leader.drop_keyspace("recent")?;
         }
     }
@@ -93,7 +93,7 @@ fn compare(leader: &Db, follower: &Db) -> Result<usize> {
         let rows = |db: &Db| db.keyspace(name)?.iter().collect::<seekless::Result<Vec<_>>>();
         assert!(rows(leader)? == rows(follower)?, "keyspace {name} differs");
     }
-    let orders = follower.iter().try_count()? as usize;
+    let orders = follower.iter().try_count()?;
     let counted = follower.keyspace("totals")?.get("orders")?.ok_or("no orders")?;
     assert_eq!(counted[..], (orders as i64).to_le_bytes());
     Ok(orders)

@@ -71,7 +71,10 @@ fn run_history(seed: u64) -> Outcome {
         while simulation.scheduled().is_some() {
             let outcome = match workload.rng.u8(..12) {
                 0 => db.flush(),
-                1 => Ok(db.tick()),
+                1 => {
+                    db.tick();
+                    Ok(())
+                }
                 2 => Ok(_ = db.run_background_job()),
                 3..6 => follower.catch_up(&mut feed, &workload),
                 _ => workload.commit(&db),
