@@ -5,7 +5,7 @@ use std::thread;
 
 use seekless::Db;
 use seekless_tests::{Outcome, Scratch, assert_fails, assert_holds, eventually};
-use seekless_tests::{fill, small_buffer, without_hanging};
+use seekless_tests::{fill, noise, small_buffer, without_hanging};
 
 use crate::resources::start_flush_that_calls;
 
@@ -42,7 +42,7 @@ fn a_resumption_with_no_pause_does_not_cancel_the_next_pause() -> Outcome {
     let (_scratch, db) = Scratch::with_db(small_buffer())?;
     db.resume_background_work()?;
     db.pause_background_work()?;
-    db.put("full", [0; 40 << 10])?;
+    db.put("full", noise(0, 40 << 10))?;
     db.put("next", "")?;
     let_later_work_pass()?;
     assert_eq!(runs(&db), 0);

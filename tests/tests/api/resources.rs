@@ -6,7 +6,7 @@ use std::thread;
 
 use seekless::{Db, Durability, KeyspaceOptions, MergeOperator, Options, Resources, Result};
 use seekless_tests::{Outcome, Scratch, assert_fails, assert_holds, eventually};
-use seekless_tests::{fill, small_buffer, without_hanging};
+use seekless_tests::{fill, noise, small_buffer, without_hanging};
 
 const BUDGET_BYTES: usize = 256 << 10;
 /// These take between a quarter and a half of the budget, so alone they start no flush.
@@ -48,7 +48,7 @@ pub fn start_flush_that_calls(db: &Db, in_flush: impl FnOnce() + Send + 'static)
     let held = db.keyspace_with("held", KeyspaceOptions::default().merge_operator(operator))?;
     held.put("merged", "")?;
     held.merge("merged", "")?;
-    held.put("full", [0; 40 << 10])?;
+    held.put("full", noise(0, 40 << 10))?;
     held.put("next", "")
 }
 

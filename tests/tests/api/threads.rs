@@ -3,7 +3,7 @@
 use std::fs;
 
 use seekless::Result;
-use seekless_tests::{Outcome, Scratch, child, eventually, fill, small_buffer};
+use seekless_tests::{Outcome, Scratch, child, eventually, fill, noise, small_buffer};
 
 fn engine_threads() -> usize {
     let tasks = fs::read_dir("/proc/self/task").unwrap().flatten();
@@ -24,7 +24,7 @@ fn idle_databases_hold_no_thread_and_get_one_again_for_work() -> Outcome {
 
         let (_, db) = &all[0];
         let flushed_bytes = db.stats().flushed_bytes;
-        db.put("full", [0; 40 << 10])?;
+        db.put("full", noise(0, 40 << 10))?;
         eventually("the memtable is flushed", || db.stats().flushed_bytes > flushed_bytes);
         Ok(())
     })
