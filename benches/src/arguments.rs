@@ -26,7 +26,7 @@ pub struct Arguments {
     pub suite: Suite,
 
     /// Rows to load [default: 10000000 for core and absent, 8000000 for sustained, 2000000 for
-    /// production, 1.15 times memory for beyond-memory, 1000000 for the others]
+    /// production, 25000000 for hot-set, 1.15 times memory for beyond-memory, 1000000 for the others]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1_000..=10_000_000_000))]
     keys: Option<u64>,
 
@@ -35,7 +35,7 @@ pub struct Arguments {
     shape: Shape,
 
     /// The length of each value. From 100 bytes it is half repeats, except in beyond-memory
-    /// [default: 1000 for beyond-memory, 100 for the others]
+    /// [default: 1000 for beyond-memory, 300 for hot-set, 100 for the others]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(8..=1 << 26))]
     value_bytes: Option<u32>,
 
@@ -52,7 +52,7 @@ pub struct Arguments {
     pub list: bool,
 
     /// The length of a timed phase of reads; writes get twice as long [default: 12000 for
-    /// beyond-memory, 750 for the others]
+    /// beyond-memory, 5000 for hot-set, 750 for the others]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=3_600_000))]
     millis: Option<u64>,
 

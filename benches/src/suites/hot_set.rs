@@ -1,4 +1,4 @@
-//! A database three times the size of memory, in which a few scattered rows get nearly all gets.
+//! A database much larger than memory, in which a few scattered rows get nearly all gets.
 
 use crate::data::{Data, Feed, Id, fresh_random};
 use crate::engines::{Engine, Keyspace, Purpose, Seekless, Setup, Start, View};

@@ -44,7 +44,7 @@ pub enum Suite {
     Wide,
     /// Gets from a database 1.15 times the size of memory, beside stock RocksDB
     BeyondMemory,
-    /// Skewed gets from a database three times the memory, which it limits by holding the rest
+    /// Skewed gets from a database much larger than memory, which it limits by holding the rest
     HotSet,
     /// Writes that never pause: their speed, disk space and lateness, and reads beside them
     Sustained,
